@@ -1,0 +1,109 @@
+"""Find out where an array-like lies, and make it a NumPy or CuPy array there."""
+
+import math
+import sys
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gputree.memory import require_host_memory
+from gputree.typing import Array, ArrayModule
+
+EXACT_INTEGERS = 2**53
+"""float64 holds every integer of smaller magnitude."""
+
+
+def is_device_array(x: Any) -> bool:
+    """Whether ``x`` lies in GPU memory, as a CuPy array or a torch CUDA tensor does."""
+    if _is_tensor(x):
+        return bool(x.is_cuda)
+    return _is_cupy(x) or hasattr(type(x), "__cuda_array_interface__")
+
+
+def to_host(x: Any) -> np.ndarray:
+    """Any array-like as a NumPy array, copied from the GPU if it lies there."""
+    if _is_tensor(x):
+        return _detached(x).cpu().numpy()
+    if is_device_array(x):
+        return _to_cupy(x).get()
+    return np.asarray(x)
+
+
+def array_module(array: Array) -> ArrayModule:
+    """``cupy`` for a CuPy array, else ``numpy``."""
+    return sys.modules["cupy"] if _is_cupy(array) else np
+
+
+def device_of(array: Array) -> AbstractContextManager:
+    """A context in which new arrays lie on the same GPU as ``array``."""
+    return array.device if _is_cupy(array) else nullcontext()
+
+
+def as_array(x: Any, name: str) -> Array:
+    """``x`` as a dense NumPy or CuPy array, on its own device and with every value intact."""
+    if type(x) is np.ndarray:
+        return x
+    if is_device_array(x):
+        return _to_cupy(x)
+    if sparse.issparse(x):
+        cell_bytes = x.dtype.itemsize + (0 if x.dtype in (np.float32, np.float64) else 8)
+        require_host_memory(math.prod(x.shape) * cell_bytes, f"Making the sparse {name} dense")
+        return x.toarray()
+    if isinstance(x, np.ma.MaskedArray):
+        return _fill_masked(x)
+    try:
+        array = to_host(x)
+    except ValueError as error:
+        raise ValueError(f"{name} cannot be read as an array: {error}") from error
+    # NumPy gives a mixed list one dtype, which turns numbers into text and rounds large integers.
+    if isinstance(x, list | tuple) and (
+        array.dtype.kind in "US" or (array.dtype.kind == "f" and has_large_values(array))
+    ):
+        return np.array(x, dtype=object)
+    return array
+
+
+def has_large_values(array: np.ndarray) -> bool:
+    """Whether a host array reaches the range in which float64 skips integers."""
+    limit = np.float64(EXACT_INTEGERS)
+    return bool(((array >= limit) | (array <= -limit)).any())
+
+
+def _fill_masked(x: np.ma.MaskedArray) -> np.ndarray:
+    data, mask = np.asarray(x.data), np.asarray(np.ma.getmaskarray(x))
+    if not mask.any():
+        return data
+    if data.dtype.kind in "mM":
+        return np.where(mask, np.array("NaT", data.dtype), data)
+    if data.dtype.kind == "f" or (data.dtype.kind in "biu" and not has_large_values(data)):
+        return np.where(mask, np.float32("nan"), data)
+    return np.where(mask, np.array(None), data.astype(object))
+
+
+def _is_cupy(x: Any) -> bool:
+    return isinstance(x, getattr(sys.modules.get("cupy"), "ndarray", ()))
+
+
+def _is_tensor(x: Any) -> bool:
+    return hasattr(type(x), "is_cuda")
+
+
+def _detached(tensor: Any) -> Any:
+    tensor = tensor.detach()
+    return tensor.float() if str(tensor.dtype) == "torch.bfloat16" else tensor  # NumPy has no such dtype
+
+
+def _to_cupy(x: Any) -> Array:
+    if _is_cupy(x):
+        return x
+    try:
+        import cupy
+    except ImportError as error:
+        raise ImportError("Reading a GPU array needs CuPy: install the cuda12 or cuda13 extra.") from error
+    if not _is_tensor(x):
+        return cupy.asarray(x)
+    # Unlike torch's __cuda_array_interface__, DLPack waits for the tensor's stream.
+    with cupy.cuda.Device(x.device.index):
+        return cupy.from_dlpack(_detached(x))

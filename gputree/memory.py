@@ -1,0 +1,74 @@
+"""Refuse work that cannot fit in host memory before it starts."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+_ALWAYS_FITS = 64 * 2**20
+_OWN_CGROUPS = Path("/proc/self/cgroup")
+_CGROUP_ROOT = Path("/sys/fs/cgroup")
+# By controller name (empty in cgroup v2): the limit's file, the usage's file, the statistic for file cache.
+_CGROUP_FILES = {
+    "": ("memory.max", "memory.current", "inactive_file"),
+    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+}
+
+
+def format_bytes(n: float) -> str:
+    """Write a size for people, such as ``1.5 GiB``."""
+    if n < 1024:
+        return f"{n:.0f} bytes"
+    power = min((int(n).bit_length() - 1) // 10, 5)
+    return f"{n / 1024**power:.1f} {'KMGTP'[power - 1]}iB"
+
+
+def require_host_memory(n_bytes: float, what: str) -> None:
+    """Raise ``MemoryError`` if this process cannot get ``n_bytes`` more.
+
+    Parameters
+    ----------
+    n_bytes : int
+        The size of the allocations to come.
+    what : str
+        What they are for: the subject of the error message.
+    """
+    if n_bytes < _ALWAYS_FITS:
+        return
+    available = max(0, min(_headrooms()))
+    if n_bytes > available:
+        raise MemoryError(
+            f"{what} needs {format_bytes(n_bytes)} of memory, and {format_bytes(available)} is available"
+        )
+
+
+def _headrooms() -> Iterator[int]:
+    """The bytes left under each limit that applies to this process."""
+    import psutil
+
+    yield psutil.virtual_memory().available
+    if sys.platform == "linux":
+        process = psutil.Process()
+        limit, _ = process.rlimit(psutil.RLIMIT_AS)
+        if limit != psutil.RLIM_INFINITY:
+            yield limit - process.memory_info().vms
+    if _OWN_CGROUPS.exists():
+        yield from _cgroup_headrooms()
+
+
+def _cgroup_headrooms() -> Iterator[int]:
+    for line in _OWN_CGROUPS.read_text().splitlines():
+        _, controller, path = line.split(":", 2)
+        if controller not in _CGROUP_FILES:
+            continue
+        limit, usage, cache = _CGROUP_FILES[controller]
+        own = Path(path.lstrip("/"))
+        for group in (own, *own.parents):
+            folder = _CGROUP_ROOT / controller / group
+            try:
+                free = int((folder / limit).read_text()) - int((folder / usage).read_text())
+            except (OSError, ValueError):  # not mounted here, or the limit is "max"
+                continue
+            stat = folder / "memory.stat"
+            words = stat.read_text().split() if stat.exists() else []
+            # The kernel drops idle file cache before it refuses memory.
+            yield free + (int(words[words.index(cache) + 1]) if cache in words else 0)
