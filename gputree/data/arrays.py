@@ -14,21 +14,21 @@ from gputree.typing import Array, ArrayModule
 EXACT_INTEGERS = 2**53
 """float64 holds every integer of smaller magnitude."""
 
+_DLPACK_CUDA = 2
+
 
 def is_device_array(x: Any) -> bool:
     """Whether ``x`` lies in GPU memory, as a CuPy array or a torch CUDA tensor does."""
     if _is_tensor(x):
-        return bool(x.is_cuda)
+        return x.__dlpack_device__()[0] == _DLPACK_CUDA
     return _is_cupy(x) or hasattr(type(x), "__cuda_array_interface__")
 
 
 def to_host(x: Any) -> np.ndarray:
     """Any array-like as a NumPy array, copied from the GPU if it lies there."""
-    if _is_tensor(x):
-        return _detached(x).cpu().numpy()
     if is_device_array(x):
         return _to_cupy(x).get()
-    return np.asarray(x)
+    return _detached(x).cpu().numpy() if _is_tensor(x) else np.asarray(x)
 
 
 def array_module(array: Array) -> ArrayModule:
@@ -87,12 +87,13 @@ def _is_cupy(x: Any) -> bool:
 
 
 def _is_tensor(x: Any) -> bool:
-    return hasattr(type(x), "is_cuda")
+    return hasattr(type(x), "detach")
 
 
 def _detached(tensor: Any) -> Any:
     tensor = tensor.detach()
-    return tensor.float() if str(tensor.dtype) == "torch.bfloat16" else tensor  # NumPy has no such dtype
+    is_bfloat = str(getattr(tensor, "dtype", "")) == "torch.bfloat16"  # NumPy has no such dtype
+    return tensor.float() if is_bfloat else tensor
 
 
 def _to_cupy(x: Any) -> Array:
@@ -105,5 +106,5 @@ def _to_cupy(x: Any) -> Array:
     if not _is_tensor(x):
         return cupy.asarray(x)
     # Unlike torch's __cuda_array_interface__, DLPack waits for the tensor's stream.
-    with cupy.cuda.Device(x.device.index):
+    with cupy.cuda.Device(x.__dlpack_device__()[1]):
         return cupy.from_dlpack(_detached(x))

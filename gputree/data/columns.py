@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from gputree.data.arrays import array_module, to_host
-from gputree.data.floats import infinity_error, merged_error, to_floats
+from gputree.data.floats import infinity_error, merged_error, to_floats, widened
 from gputree.data.series import Factor, Times, Values, factorize, is_missing, unusable_error
 from gputree.typing import Array
 
@@ -88,6 +88,11 @@ def learn_column(values: Values, categorical: bool | None, label: str) -> tuple[
     else:
         used = set(_used(factor))
         text = {level for level in used if isinstance(level, str)}
+        if text and text != used and not (categorical or factor.declared):
+            raise ValueError(
+                f"{label} mixes numbers with text, such as {min(text)!r}. Replace the text, or list the "
+                "column in categorical_features."
+            )
         column = Column("categorical", (*sorted(used - text), *sorted(text)))
     return column, column._encode_levels(factor, label)
 
@@ -116,7 +121,10 @@ def _parse(value: Any, label: str) -> tuple[Column, float]:
         times = _as_times(value)
         return _time_column(times), float(_microseconds(times.values)[0])
     if isinstance(value, numbers.Real | Decimal | np.bool_):
-        return NUMBER, float(value)
+        try:
+            return NUMBER, float(value)
+        except OverflowError:
+            raise infinity_error(label) from None
     if isinstance(value, numbers.Complex):
         raise ValueError(f"Complex data not supported: {label} holds complex numbers.")
     raise unusable_error(label, f"a {type(value).__name__}")
@@ -154,12 +162,20 @@ def _as_levels(values: Values, label: str) -> Factor:
         values = _factor_of_numbers(values)
     if set(map(type, values.values)) <= {str, int, bool}:
         return values
-    return values._replace(values=[_plain(value, label) for value in values.values])
+    levels = [_plain(value, label) for value in values.values]
+    rounded = {
+        value: level for value, level in zip(values.values, levels, strict=True) if type(level) is float
+    }
+    if len(set(rounded.values())) < len(rounded):
+        raise merged_error(label)
+    return values._replace(values=levels)
 
 
 def _factor_of_numbers(array: Array) -> Factor:
     xp = array_module(array)
     missing = array != array
+    if xp is not np and array.dtype.kind == "f":
+        array = widened(array)
     if not bool(missing.any()):
         distinct, codes = factorize(array)
         return Factor(codes, distinct.tolist())

@@ -73,13 +73,13 @@ def refuse_infinite(matrix: Array, label: Callable[[int], str]) -> None:
 
 
 def infinity_error(label: str) -> ValueError:
-    return ValueError(f"{label} contains infinity or a value too large for float64. Use NaN for missing.")
+    return ValueError(f"{label} contains infinity or a value too large for float64.")
 
 
 def merged_error(label: str) -> ValueError:
     return ValueError(
-        f"{label} holds distinct numbers that float64 cannot tell apart. Subtract an offset, convert it "
-        "to float64 yourself, or list it in categorical_features."
+        f"{label} holds distinct numbers that float64 cannot tell apart. Subtract an offset, or convert it "
+        "to text (to use it as a category) or to float64."
     )
 
 

@@ -191,7 +191,7 @@ def _listed_columns(categorical_features: Any, table: Table) -> set[int] | None:
         return set()
     if isinstance(given, str) and given == "from_dtype":
         return None
-    if not isinstance(given, str) and isinstance(given, Iterable):
+    if not isinstance(given, str) and isinstance(given, Iterable) and getattr(given, "ndim", 1) == 1:
         items = to_host(given).tolist() if hasattr(given, "shape") else list(given)
         if all(isinstance(item, str) for item in items):
             positions = {name: j for j, name in enumerate(table.names or ())}

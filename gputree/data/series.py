@@ -1,5 +1,7 @@
 """Read one column of any library into one of three forms: numbers, ``Times`` or a ``Factor``."""
 
+from collections import defaultdict
+from itertools import count
 from typing import Any, NamedTuple, TypeAlias
 
 import narwhals as nw
@@ -7,7 +9,7 @@ import numpy as np
 from narwhals import dependencies
 
 from gputree.data.arrays import array_module, has_large_values, to_host
-from gputree.data.floats import widened
+from gputree.data.floats import infinity_error, widened
 from gputree.typing import Array
 
 _NUMBER_TYPES = (int, float, np.bool_, np.integer, np.float16, np.float32, type(None))
@@ -111,28 +113,31 @@ def _read_objects(items: list, label: str) -> Values:
         try:
             floats = np.array(items, dtype=np.float64)
         except OverflowError:
-            raise ValueError(f"{label} contains a value too large for float64.") from None
+            raise infinity_error(label) from None
         if not has_large_values(floats):
             exact = all(issubclass(each, int | np.integer | np.bool_) for each in types)
             return np.array(items) if exact else floats
+    index: dict = defaultdict(count().__next__)
     try:
-        index = {value: code for code, value in enumerate(dict.fromkeys(items))}
+        codes = np.fromiter(map(index.__getitem__, items), np.intp, len(items))
     except TypeError as error:
         raise unusable_error(label, f"an {error}") from None
-    return Factor(np.fromiter(map(index.__getitem__, items), np.intp, len(items)), list(index))
+    return Factor(codes, list(index))
 
 
 def _read_pandas(native: Any, label: str) -> Values:
     pd, dtype = dependencies.get_pandas(), native.dtype
+    if isinstance(dtype, pd.StringDtype) or (
+        dtype == np.object_ and pd.api.types.infer_dtype(native) == "string"
+    ):
+        codes, distinct = native.array.factorize()
+        return Factor(codes, np.asarray(distinct).tolist())
     if isinstance(dtype, np.dtype | pd.SparseDtype):
         return read_array(np.asarray(native.array), label)
     if isinstance(dtype, pd.ArrowDtype):
         return _read_arrow(dependencies.get_pyarrow().array(native.array), label)
     if isinstance(dtype, pd.CategoricalDtype):
         return Factor(native.array.codes, dtype.categories.tolist(), True, bool(dtype.ordered))
-    if isinstance(dtype, pd.StringDtype):
-        codes, distinct = native.array.factorize()
-        return Factor(codes, np.asarray(distinct).tolist())
     if isinstance(dtype, pd.PeriodDtype):
         return Times(native.dt.to_timestamp().to_numpy())
     return _read_typed(native, label)

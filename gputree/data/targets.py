@@ -90,7 +90,7 @@ def as_float64(values: Values, name: str) -> Array:
         return widened(values)
     try:
         floats = [np.nan if is_missing(value) else float(value) for value in values.values]
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{name} must hold numbers: {error}") from None
     return np.array([*floats, np.nan])[values.codes]
 
@@ -159,7 +159,7 @@ def _sort_labels(factor: Factor) -> tuple[np.ndarray, np.ndarray]:
     index = {label: code for code, label in enumerate(ordered)}
     recode = np.zeros(len(factor.values), np.int32)
     recode[used] = [index[label] for label in found]
-    return labels, recode.take(factor.codes)
+    return labels, recode[factor.codes]
 
 
 def _refuse_continuous(labels: np.ndarray) -> None:

@@ -1,0 +1,85 @@
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import psutil
+import pytest
+
+from gputree import memory
+from gputree.memory import format_bytes, require_host_memory
+
+GIB = 2**30
+
+
+@pytest.fixture
+def cgroups(tmp_path, monkeypatch):
+    """A machine with 8 GiB available, whose cgroup files the test writes."""
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=8 * GIB))
+    monkeypatch.setattr(memory, "_OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(memory, "_CGROUP_ROOT", tmp_path)
+
+    def write(files):
+        for name, content in files.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(f"{content}\n")
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("n", "text"),
+    [(0, "0 bytes"), (1024, "1.0 KiB"), (1.5 * GIB, "1.5 GiB"), (2**41, "2.0 TiB"), (2**60, "1024.0 PiB")],
+)
+def test_format_bytes(n, text):
+    assert format_bytes(n) == text
+
+
+def test_refuses_only_what_exceeds_the_available_memory(cgroups):
+    require_host_memory(8 * GIB, "The fit")
+    with pytest.raises(MemoryError, match=r"^The fit needs 9.0 GiB of memory, and 8.0 GiB is available$"):
+        require_host_memory(9 * GIB, "The fit")
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {
+            "own": "0::/pod/job",
+            "pod/job/memory.max": "max",
+            "pod/job/memory.current": GIB,
+            "pod/memory.max": 4 * GIB,
+            "pod/memory.current": 3 * GIB,
+            "pod/memory.stat": f"anon 5\ninactive_file {GIB}",
+        },
+        {
+            "own": "5:cpu:/\n4:memory:/not/mounted",
+            "memory/memory.limit_in_bytes": 3 * GIB,
+            "memory/memory.usage_in_bytes": GIB,
+        },
+    ],
+    ids=["v2 parent with cache", "v1 container"],
+)
+def test_cgroup_limit_counts(cgroups, files):
+    cgroups(files)
+    with pytest.raises(MemoryError, match=r"2\.0 GiB is available"):
+        require_host_memory(3 * GIB, "The fit")
+
+
+def test_small_sizes_do_not_ask_the_system(monkeypatch):
+    monkeypatch.setitem(sys.modules, "psutil", None)
+    require_host_memory(64 * 2**20 - 1, "The fit")
+    with pytest.raises(ImportError):
+        require_host_memory(64 * 2**20, "The fit")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces RLIMIT_AS")
+def test_address_space_limit_counts():
+    script = f"""
+import psutil, resource, runpy
+require = runpy.run_path({memory.__file__!r})["require_host_memory"]
+require(2**27, "Before")
+resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 2**26,) * 2)
+require(2**27, "After")
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert "MemoryError: After needs 128.0 MiB" in result.stderr
