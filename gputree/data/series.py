@@ -108,7 +108,7 @@ def unusable_error(label: str, what: Any) -> TypeError:
 
 
 def _read_objects(items: list, label: str) -> Values:
-    types = set(map(type, items))
+    types = {str} if type(items[0]) is str else set(map(type, items))  # text need not be scanned
     if types != {type(None)} and all(issubclass(each, _NUMBER_TYPES) for each in types):
         try:
             floats = np.array(items, dtype=np.float64)
@@ -127,9 +127,7 @@ def _read_objects(items: list, label: str) -> Values:
 
 def _read_pandas(native: Any, label: str) -> Values:
     pd, dtype = dependencies.get_pandas(), native.dtype
-    if isinstance(dtype, pd.StringDtype) or (
-        dtype == np.object_ and pd.api.types.infer_dtype(native) == "string"
-    ):
+    if isinstance(dtype, pd.StringDtype):
         codes, distinct = native.array.factorize()
         return Factor(codes, np.asarray(distinct).tolist())
     if isinstance(dtype, np.dtype | pd.SparseDtype):
