@@ -16,7 +16,6 @@ FUNCTIONS = {
     "clip": "a a_min a_max out",
     "column_stack": "tup",
     "concatenate": "tup axis out * dtype",
-    "copy": "a order",
     "copyto": "dst src casting where",
     "count_nonzero": "a axis",
     "cumsum": "a axis dtype out",

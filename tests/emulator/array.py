@@ -27,7 +27,7 @@ class Capsule:
     array: "ndarray"
 
 
-def wrap(result, source=None):
+def wrap(result, source=None, order="K"):
     """A device array for NumPy's result: a view if it lies in `source`'s memory, else a new allocation."""
     result = np.asarray(result)
     if result.dtype.kind not in "biuf":
@@ -35,7 +35,12 @@ def wrap(result, source=None):
     if isinstance(source, ndarray) and _owner(result) is _owner(source._data):
         return ndarray(result, source._allocation)
     machine.counts.operations += 1
-    return ndarray(result, Allocation(result.nbytes))
+    return ndarray(np.asarray(result, order=order), Allocation(result.nbytes))
+
+
+def computed(result, source=None):
+    """CuPy's kernels write new arrays in C order, where NumPy follows the order of the inputs."""
+    return wrap(result, source, "C")
 
 
 def _owner(data):
@@ -150,8 +155,8 @@ class ndarray:
 
     def __getitem__(self, key):
         key, is_fancy = self._index(key)
-        if is_fancy:  # CuPy's gathers give C order, where NumPy's may give any
-            return wrap(np.asarray(self._on_current_device()[key], order="C"))
+        if is_fancy:
+            return computed(self._on_current_device()[key])
         return ndarray(self._data[key], self._allocation)
 
     def __setitem__(self, key, value):

@@ -72,7 +72,8 @@ def array(obj, dtype=None, copy=True, order="K"):
     if not isinstance(obj, ndarray) and hasattr(obj, "__cuda_array_interface__"):
         obj = _borrow(obj)
     if not isinstance(obj, ndarray):
-        result = wrap(np.array(obj, dtype, order=order))
+        host = np.array(obj, dtype, order=order)
+        result = wrap(host.astype(host.dtype.newbyteorder("="), copy=False))
         machine.counts.bytes_to_device += result.nbytes
         return result
     if obj._allocation.device_id != current_device.get():

@@ -66,7 +66,8 @@ inline int __all_sync(unsigned mask, int vote) { return __ballot_sync(mask, !vot
     inline unsigned __match_any_sync(unsigned mask, T value) {                                 \
         return emu_warp(emu::WarpOp::match, mask, emu::bits<emu::u64>(value), 0);              \
     }
-EMU_WARP(int) EMU_WARP(unsigned) EMU_WARP(emu::i64) EMU_WARP(emu::u64) EMU_WARP(float) EMU_WARP(double)
+EMU_WARP(int) EMU_WARP(unsigned) EMU_WARP(long) EMU_WARP(size_t) EMU_WARP(emu::i64) EMU_WARP(emu::u64)
+EMU_WARP(float) EMU_WARP(double)
 
 // Unchecked after emu_atomic, so that no other thread runs between the read and the write.
 #define EMU_ATOMIC(T, name, result, ...)                                                   \

@@ -3,7 +3,7 @@
 import numpy as np
 
 from . import allowed
-from .array import flushed, ndarray, operand, perturbed, wrap
+from .array import computed, flushed, ndarray, operand, perturbed
 from .machine import machine
 
 UFUNC_KEYWORDS = {"out", "dtype", "casting"}
@@ -63,7 +63,7 @@ def _function(name, description):
         if result is None or out is not None:
             machine.counts.operations += 1
             return out
-        return tuple(map(wrap, result)) if isinstance(result, tuple) else wrap(result, source)
+        return tuple(map(computed, result)) if isinstance(result, tuple) else computed(result, source)
 
     function.__name__ = name
     return function
@@ -85,12 +85,12 @@ class Ufunc:
         with np.errstate(all="ignore"):
             result = self._compute(*inputs, **keywords)
             if isinstance(result, tuple):
-                return tuple(map(wrap, result))
+                return tuple(map(computed, result))
             if self.__name__ in allowed.INEXACT and result.dtype.kind == "f":
                 result = perturbed(result)
             result = flushed(result)
         if out is None:
-            return wrap(result)
+            return computed(result)
         machine.counts.operations += 1
         if result is not keywords["out"]:
             keywords["out"][...] = result

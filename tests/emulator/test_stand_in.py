@@ -131,6 +131,12 @@ def test_misuse_is_refused(emulator, error, misuse):
         misuse(emulator, emulator.asarray(MATRIX))
 
 
+def test_computed_arrays_are_in_c_order_and_casts_keep_theirs(cp):
+    a = cp.asarray(np.asfortranarray(MATRIX))
+    assert a.flags.f_contiguous and a.astype(float).flags.f_contiguous
+    assert all(b.flags.c_contiguous for b in (a + 1, cp.where(a > 0, a, a), a[:, cp.arange(2)], a.copy()))
+
+
 def test_empty_is_poisoned(emulator):
     assert np.isnan(emulator.empty(3).get()).all()
     assert emulator.empty_like(emulator.zeros(2, np.uint16)).tolist() == [0xA5A5] * 2
