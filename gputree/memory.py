@@ -34,11 +34,16 @@ def require_host_memory(n_bytes: float, what: str) -> None:
     """
     if n_bytes < _ALWAYS_FITS:
         return
-    available = max(0, min(_headrooms()))
+    available = available_host_memory()
     if n_bytes > available:
         raise MemoryError(
             f"{what} needs {format_bytes(n_bytes)} of memory, and {format_bytes(available)} is available"
         )
+
+
+def available_host_memory() -> int:
+    """The bytes that this process can still get."""
+    return max(0, min(_headrooms()))
 
 
 def _headrooms() -> Iterator[int]:

@@ -1,0 +1,101 @@
+"""The NumPy backend."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from gputree.backends.base import Backend, Item, Result, Segments
+from gputree.backends.cpu import columns, histogram, scan, traverse
+from gputree.backends.cpu.segments import HostSegments, node_ranges
+from gputree.backends.cpu.threads import Workers
+from gputree.backends.routing import Router
+from gputree.backends.scores import Missing, Scores
+from gputree.data import to_host
+from gputree.memory import available_host_memory, require_host_memory
+from gputree.typing import Array
+
+
+class CpuBackend(Backend):
+    xp = np
+    name = "cpu"
+    syncs_are_free = True
+    partitions_in_place = True
+    resort_cost = 2
+
+    def __init__(self, n_jobs: int | None = None) -> None:
+        self.workers = Workers(n_jobs)
+
+    def __enter__(self) -> CpuBackend:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.workers.close()
+
+    def put(self, array: Array) -> Array:
+        return to_host(array)
+
+    def get(self, array: Array) -> Array:
+        return array
+
+    def counts(self, *arrays: Array) -> list[int]:
+        return [int(np.add.reduce(array)) for array in arrays]
+
+    def free_memory(self) -> int:
+        return available_host_memory()
+
+    def require_memory(self, n_bytes: int, what: str) -> None:
+        require_host_memory(n_bytes, what)
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        return self.workers.map(function, items)
+
+    def chunks(self, count: int, cells_each: int) -> list[slice]:
+        return self.workers.chunks(count, cells_each)
+
+    def node_ranges(self, segments: Segments) -> list[tuple[slice, slice]]:
+        return node_ranges(segments, columns.SORT_SLOTS)
+
+    def segments(self, sizes: Array, length: int) -> Segments:
+        return HostSegments(np, sizes, length)
+
+    def select(self, mask: Array, count: int) -> Array:
+        return mask.nonzero()[0]
+
+    def values(self, X: Array, rows: Array, features: Array) -> Array:
+        flat, row_step, column_step = columns.flattened(X)
+        index = rows * row_step + (features if column_step == 1 else features * column_step)
+        return flat.take(index).astype(np.float64, copy=False)
+
+    def presort(self, X: Array, features: Array) -> Array:
+        return columns.presort(self.workers, X, features)
+
+    def sort_segments(self, segments: Segments, ranks: Array) -> Array:
+        return columns.sort_segments(self.workers, segments, ranks)
+
+    def partition(self, cells: Array, target: Array, out: Array, first: int, middle: int) -> None:
+        columns.partition(self.workers, cells, target, out, first, middle)
+
+    def scan(
+        self,
+        cells: Array,
+        segments: Segments,
+        scores: Scores,
+        missing: Missing,
+        directions: Array | None,
+        *,
+        per_cut: bool = False,
+    ) -> Array:
+        return scan.Scan(cells, segments, scores, missing, directions, per_cut).run(self.workers)
+
+    def histogram(
+        self, codes: Array, rows: Array, segments: Segments, scores: Scores, places: Array, out: Array
+    ) -> None:
+        histogram.add_rows(self.workers, codes, rows, segments, scores, places, out)
+
+    def leaves(self, router: Router, X: Array) -> Array:
+        return traverse.leaves(self, router, X)
+
+    def accumulate(self, router: Router, values: Array, X: Array, start: Array) -> Array:
+        return traverse.accumulate(self, router, values, X, start)

@@ -1,0 +1,129 @@
+"""Sorting and partitioning columns of cells in NumPy."""
+
+import sys
+
+import numpy as np
+
+from gputree.backends.base import MISSING_RANK, SLOT_MASK, Segments, even_slices
+from gputree.backends.cpu.segments import node_ranges
+from gputree.backends.cpu.threads import BLOCK_CELLS, Workers
+from gputree.typing import Array
+
+_SORT_BITS = 15
+SORT_SLOTS = 2 ** (_SORT_BITS - 1)
+_LOW_HALF = int(sys.byteorder == "big")
+
+
+def ranks_of(cells: Array) -> Array:
+    """A view of the cells' ranks."""
+    return cells.view(np.int32)[..., 1 - _LOW_HALF :: 2]
+
+
+def flattened(X: Array) -> tuple[Array, int, int]:
+    """A contiguous matrix as a vector, with the steps between its rows and between its columns."""
+    return (X.reshape(-1), X.shape[1], 1) if X.flags.c_contiguous else (X.T.reshape(-1), 1, len(X))
+
+
+def _ordered_keys(values: Array) -> Array:
+    """Integers that order as the floats do, with both zeros alike and every NaN last."""
+    keys = (values + values.dtype.type(0)).view(f"i{values.itemsize}")
+    top = np.iinfo(keys.dtype).max
+    keys ^= (keys >> (8 * values.itemsize - 1)) & top
+    keys.reshape(-1)[np.flatnonzero(np.isnan(values))] = top
+    return keys
+
+
+def _sort_doubles(keys: Array, out: Array) -> None:
+    """Rank 64-bit keys. Sorting their high bits with the row in the rest is far faster than ``argsort``."""
+    n_columns, n_rows = keys.shape
+    row_mask = (1 << n_rows.bit_length()) - 1
+    np.bitwise_and(keys, ~row_mask, out=out)
+    out |= np.arange(n_rows)
+    out.sort()
+    out &= row_mask
+    keys = keys.take(out + np.arange(0, keys.size, n_rows)[:, None])
+    for column in np.flatnonzero((keys[:, 1:] < keys[:, :-1]).any(axis=1)):
+        order = keys[column].argsort(kind="stable")  # nearly linear on nearly sorted keys
+        keys[column], out[column] = keys[column].take(order), out[column].take(order)
+    steps = np.zeros((n_columns, n_rows), dtype=np.int32)
+    np.not_equal(keys[:, 1:], keys[:, :-1], out=steps[:, 1:])
+    ranks = steps.cumsum(axis=1, dtype=np.int32)
+    ranks[keys == np.iinfo(np.int64).max] = MISSING_RANK
+    ranks_of(out)[:] = ranks
+
+
+def presort(workers: Workers, X: Array, features: Array) -> Array:
+    n_rows = len(X)
+    cells = np.empty((len(features), n_rows), dtype=np.int64)
+    transposed = cells.view(X.dtype)[:, :n_rows]
+
+    def transpose(rows: slice) -> None:
+        transposed[:, rows] = X[rows].T[features]
+
+    def sort(columns: slice) -> None:
+        keys, out = _ordered_keys(transposed[columns]), cells[columns]
+        if X.dtype == np.float64:
+            _sort_doubles(keys, out)
+        else:
+            out[:] = np.arange(n_rows)
+            ranks_of(out)[:] = keys
+            out.sort()
+
+    workers.map(transpose, even_slices(n_rows, max(BLOCK_CELLS // X.shape[1], 64)))
+    workers.map(sort, workers.chunks(len(features), n_rows))
+    return cells
+
+
+def sort_segments(workers: Workers, segments: Segments, ranks: Array) -> Array:
+    cells = np.empty(ranks.shape, dtype=np.int64)
+
+    def sort(job: tuple[slice, slice, slice]) -> None:
+        columns, nodes, slots = job
+        out, sizes = cells[columns, slots], segments.sizes[nodes]
+        if len(sizes) == 1:
+            out[:] = np.arange(slots.start, slots.stop)
+            ranks_of(out)[:] = ranks[columns, slots]
+            out.sort()
+            return
+        # Many small nodes sort in one call, by the key (node, rank, slot within the range).
+        node_part = (np.arange(len(sizes)) << (32 + _SORT_BITS)).repeat(sizes)
+        keys = np.left_shift(ranks[columns, slots], _SORT_BITS, dtype=np.int64)
+        keys += node_part + np.arange(len(node_part))
+        keys.sort()
+        np.bitwise_and(keys, 2**_SORT_BITS - 1, out=out)
+        out += slots.start
+        keys >>= _SORT_BITS
+        ranks_of(out)[:] = keys  # the cast drops the node
+
+    jobs = [
+        (columns, nodes, slots)
+        for nodes, slots in node_ranges(segments, SORT_SLOTS)
+        for columns in workers.chunks(len(ranks), slots.stop - slots.start)
+    ]
+    workers.map(sort, jobs)
+    return cells
+
+
+def partition(workers: Workers, cells: Array, target: Array, out: Array, first: int, middle: int) -> None:
+    """``out`` may be the front of ``cells``."""
+    n_columns, n_slots = cells.shape
+    n_right = np.count_nonzero(target >= middle)
+    drops_cells = middle - first + n_right < n_slots
+
+    def move(columns: slice) -> None:
+        # Left cells never overtake the block being read, but right cells would, so they wait.
+        width, position, waiting = columns.stop - columns.start, first, []
+        for slots in even_slices(n_slots, BLOCK_CELLS):
+            block = cells[columns, slots].copy()
+            new_slots = target.take(block & SLOT_MASK, mode="wrap").reshape(-1)
+            block = block.reshape(-1)
+            block.view(np.int32)[_LOW_HALF::2] = new_slots
+            goes_right = new_slots >= middle
+            goes_left = new_slots.view(np.uint32) < middle if drops_cells else ~goes_right
+            left = block.take(goes_left.nonzero()[0]).reshape(width, -1)
+            out[columns, position : position + left.shape[1]] = left
+            position += left.shape[1]
+            waiting.append(block.take(goes_right.nonzero()[0]).reshape(width, -1))
+        np.concatenate(waiting, axis=1, out=out[columns, middle : middle + n_right])
+
+    workers.map(move, workers.chunks(n_columns, n_slots))

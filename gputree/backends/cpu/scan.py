@@ -1,0 +1,192 @@
+"""The scan for splits in NumPy: prefix sums over tiles of sorted columns, and the best gain in each node."""
+
+import numpy as np
+
+from gputree.backends.base import MISSING_RANK, SLOT_MASK, Segments, even_slices
+from gputree.backends.cpu.class_terms import ClassTerms
+from gputree.backends.cpu.columns import ranks_of
+from gputree.backends.cpu.segments import node_ranges
+from gputree.backends.cpu.threads import BLOCK_CELLS, Workers
+from gputree.backends.gains import split_gains
+from gputree.backends.scores import NO_GAIN, Missing, Scores
+from gputree.typing import Array
+
+_TILE_COLUMNS = 16
+"""What depends on the position alone is computed once for this many columns."""
+_SPARSE_SHARE = 0.2
+"""When fewer of a tile's cells than this end a run of equal values, only those are scored."""
+
+
+class Tile:
+    """Some columns over a range of slots, with a candidate after every cell."""
+
+    def __init__(self, nodes: slice, starts: Array, sizes: Array, is_cut: Array) -> None:
+        self.nodes, self.starts, self.sizes, self.is_cut = nodes, starts, sizes, is_cut
+
+    def of_cells(self, values: Array) -> Array:
+        """Candidates' values from an array over the tile's slots, or over its columns and slots."""
+        return values
+
+    def of_nodes(self, values: Array) -> Array:
+        """Candidates' values from an array over the tile's nodes, or over its columns and nodes."""
+        return values if len(self.sizes) == 1 else values.repeat(self.sizes, axis=-1)
+
+    def at(self, per_node: Array) -> Array:
+        return self.of_nodes(per_node[..., self.nodes])
+
+    def cut_gains(self, gains: Array, allowed: Array) -> Array:
+        gains.reshape(-1)[(~(self.is_cut & allowed)).reshape(-1).nonzero()[0]] = NO_GAIN
+        return gains
+
+    def best_gains(self, gains: Array, allowed: Array) -> Array:
+        # Gains order as their bits do, and the integer reduction is the faster one.
+        bits = self.cut_gains(gains, allowed).view(np.int64)
+        return np.maximum.reduceat(bits, self.starts, axis=1).view(np.float64)
+
+
+class SparseTile(Tile):
+    """A tile with candidates only where the value changes."""
+
+    def __init__(self, nodes: slice, starts: Array, sizes: Array, is_cut: Array) -> None:
+        super().__init__(nodes, starts, sizes, is_cut)
+        self.cells = is_cut.reshape(-1).nonzero()[0]
+        column = self.cells // is_cut.shape[1]
+        self.slots = self.cells - column * is_cut.shape[1]
+        self.node = np.arange(len(sizes)).repeat(sizes).take(self.slots)
+        self.column_node = column * len(sizes) + self.node
+
+    def of_cells(self, values: Array) -> Array:
+        return values.take(self.slots if values.ndim == 1 else self.cells)
+
+    def of_nodes(self, values: Array) -> Array:
+        return values.take(self.node if values.ndim == 1 else self.column_node)
+
+    def cut_gains(self, gains: Array, allowed: Array) -> Array:
+        result = np.full(self.is_cut.shape, NO_GAIN)
+        result.reshape(-1)[self.cells] = np.where(allowed, gains, NO_GAIN)
+        return result
+
+    def best_gains(self, gains: Array, allowed: Array) -> Array:
+        best = np.full((len(self.is_cut), len(self.sizes)), NO_GAIN)
+        np.maximum.at(best.reshape(-1), self.column_node, np.where(allowed, gains, NO_GAIN))
+        return best
+
+
+class Scan:
+    def __init__(
+        self,
+        cells: Array,
+        segments: Segments,
+        scores: Scores,
+        missing: Missing,
+        directions: Array | None,
+        per_cut: bool,
+    ) -> None:
+        self.cells, self.segments, self.scores = cells, segments, scores
+        self.missing, self.directions, self.per_cut = missing, directions, per_cut
+        self.summands = scores.summands
+        self.result = np.empty(cells.shape) if per_cut else np.full((len(cells), segments.count), NO_GAIN)
+
+    def run(self, workers: Workers) -> Array:
+        n_columns, n_slots = self.cells.shape
+        width = min(n_columns, max(_TILE_COLUMNS, BLOCK_CELLS // n_slots))
+        jobs = []
+        for nodes, slots in node_ranges(self.segments, BLOCK_CELLS // width // 2):
+            length = slots.stop - slots.start
+            widest = max(width, BLOCK_CELLS // length)
+            if length * n_columns > BLOCK_CELLS:
+                # Share a large node among the threads, and bound the class terms, which span whole nodes.
+                shares = workers.count * (1 if self.scores.labels is None else 4) * length / n_slots
+                widest = min(widest, max(int(np.ceil(n_columns / shares)), BLOCK_CELLS // length))
+            jobs += [(columns, nodes, slots) for columns in even_slices(n_columns, widest)]
+        jobs.sort(key=lambda job: job[2].start - job[2].stop)
+        workers.map(self._scan_nodes, jobs)
+        return self.result
+
+    def _missing_sums(self, columns: slice, nodes: slice, slots: slice) -> list[Array]:
+        """The channels, short of the classes, of each (column, node)'s missing rows."""
+        cells, ends = self.cells[columns, slots], self.segments.ends[nodes] - slots.start
+        shape = len(cells), len(ends)
+        sums = [np.zeros(shape, dtype=np.int64) for _ in range(1 + len(self.summands))]
+        for part in even_slices(len(cells), BLOCK_CELLS // cells.shape[1]):
+            is_missing = cells[part] >= MISSING_RANK << 32
+            found = is_missing.reshape(-1).nonzero()[0]
+            edges = found.searchsorted(ends + np.arange(0, is_missing.size, cells.shape[1])[:, None]).reshape(
+                -1
+            )
+            missing_slots = cells[part][is_missing] & SLOT_MASK
+            sums[0][part] = np.diff(edges, prepend=0).reshape(-1, len(ends))
+            for values, total in zip(self.summands, sums[1:], strict=True):
+                running = np.zeros(len(found) + 1, dtype=np.int64)
+                values.take(missing_slots).cumsum(out=running[1:])
+                total[part] = np.diff(running.take(edges), prepend=0).reshape(-1, len(ends))
+        return sums
+
+    def _scan_nodes(self, job: tuple[slice, slice, slice]) -> None:
+        columns, nodes, slots = job
+        segments, scores = self.segments, self.scores
+        cells = self.cells[columns]
+        missing = None if self.missing == Missing.RIGHT else self._missing_sums(columns, nodes, slots)
+        if missing is not None and not missing[0].any():
+            missing = None
+        classes = None
+        if scores.labels is not None:
+            mode = Missing.RIGHT if missing is None else self.missing
+            classes = ClassTerms(cells[:, slots], segments, scores, nodes, slots, mode)
+        carries = [0] * len(self.summands)
+
+        for part in even_slices(slots.stop - slots.start, BLOCK_CELLS // len(cells)):
+            first, stop = slots.start + part.start, slots.start + part.stop
+            tile = self._tile(cells, first, stop)
+            own = slice(tile.nodes.start - nodes.start, tile.nodes.stop - nodes.start)
+            origins = segments.starts[tile.nodes]
+            left = [tile.of_cells(np.arange(first + 1, stop + 1)) - tile.of_nodes(origins)]
+            if self.summands:
+                tile_slots = cells[:, first:stop] & SLOT_MASK
+            for index, values in enumerate(self.summands):
+                gathered = values.take(tile_slots, mode="wrap")
+                if origins[0] < first:
+                    gathered[:, 0] += carries[index]
+                if len(origins) > 1:  # restart the running sum at each node
+                    gathered[:, tile.starts[1:]] -= scores.totals[index + 1, tile.nodes][:-1]
+                running = gathered.cumsum(axis=1)
+                carries[index] = running[:, -1]
+                left.append(tile.of_cells(running))
+
+            whole = [tile.at(scores.totals[channel]) for channel in range(len(left))]
+            if missing is not None:
+                absent = [tile.of_nodes(sums[:, own]) for sums in missing]
+                if self.missing == Missing.LEFT:
+                    left = [a + b for a, b in zip(left, absent, strict=True)]
+                else:
+                    whole = [a - b for a, b in zip(whole, absent, strict=True)]
+            terms = None
+            if classes is not None:
+                terms = [
+                    (
+                        [tile.of_cells(t[:, part]) for t in running],
+                        [tile.of_nodes(t[..., own]) for t in totals],
+                    )
+                    for running, totals in classes.outputs
+                ]
+            directions = None if self.directions is None else tile.at(self.directions[columns])
+            gains, allowed = split_gains(np, scores, tile.at, left, whole, directions, terms)
+            if self.per_cut:
+                self.result[columns, first:stop] = tile.cut_gains(gains, allowed)
+            else:
+                best = self.result[columns, tile.nodes]
+                np.maximum(best, tile.best_gains(gains, allowed), out=best)
+
+    def _tile(self, cells: Array, first: int, stop: int) -> Tile:
+        segments = self.segments
+        if stop - first == segments.length:
+            nodes, starts, sizes = slice(0, segments.count), segments.starts, segments.sizes
+        else:
+            nodes = slice(segments.ends.searchsorted(first, side="right"), segments.starts.searchsorted(stop))
+            starts = np.maximum(segments.starts[nodes] - first, 0)
+            sizes = np.minimum(segments.ends[nodes], stop) - first - starts
+        ranks = ranks_of(cells[:, first : stop + 1])
+        is_cut = np.zeros((len(cells), stop - first), dtype=bool)
+        np.not_equal(ranks[:, 1:], ranks[:, :-1], out=is_cut[:, : ranks.shape[1] - 1])
+        sparse = is_cut.size > 2**12 and np.count_nonzero(is_cut) < _SPARSE_SHARE * is_cut.size
+        return (SparseTile if sparse else Tile)(nodes, starts, sizes, is_cut)

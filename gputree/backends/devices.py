@@ -1,0 +1,122 @@
+"""Chooses the device for a fit or a prediction, and says why a GPU cannot be used."""
+
+from __future__ import annotations
+
+import re
+import traceback
+import warnings
+from collections.abc import Callable
+
+from gputree.backends.base import Backend, Result
+from gputree.backends.cpu import CpuBackend
+from gputree.backends.cuda import CudaBackend
+from gputree.data import is_device_array
+from gputree.typing import Array
+
+AUTO_FIT_CELLS = 2_000_000
+"""From this many cells (rows x features x trees) on, "auto" fits host data on a GPU."""
+AUTO_PREDICT_WALKS = 10_000_000
+"""From this many (row, tree) pairs on, a model fitted on a GPU predicts host data there."""
+
+_NO_DEVICE = 100
+_INSTALL = "Install gputree with the extra cuda12 or cuda13, whichever the NVIDIA driver supports."
+
+
+class DeviceError(RuntimeError):
+    """The GPU that was asked for cannot be used."""
+
+
+class _NoGpuError(DeviceError):
+    """There is no GPU, or no CuPy: nothing to warn of."""
+
+
+def check_device(device: object) -> None:
+    if not isinstance(device, str) or not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
+        raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N'. Got {device!r} instead.")
+
+
+def open_gpu(index: int | None = None) -> CudaBackend:
+    """A GPU on which a kernel has been compiled and launched; by default, CuPy's current one."""
+    try:
+        import cupy
+    except ImportError as error:
+        if error.name == "cupy" and isinstance(error, ModuleNotFoundError):
+            raise _NoGpuError(f"CuPy is not installed. {_INSTALL}") from None
+        raise DeviceError(f"CuPy cannot be imported: {error} {_INSTALL}") from error
+    try:
+        n_devices = cupy.cuda.runtime.getDeviceCount()
+    except cupy.cuda.runtime.CUDARuntimeError as error:
+        if error.status == _NO_DEVICE or not cupy.cuda.runtime.driverGetVersion():
+            raise _NoGpuError(
+                f"No GPU was found ({error}). Check the NVIDIA driver and CUDA_VISIBLE_DEVICES, or use device='cpu'."
+            ) from None
+        raise DeviceError(
+            f"CUDA cannot start ({error}). The driver must be new enough for CuPy's CUDA version, and a "
+            "process that forks after using CUDA must use the 'spawn' start method instead."
+        ) from error
+    if index is not None and index >= n_devices:
+        raise DeviceError(f"device is 'cuda:{index}', but the GPUs here are numbered 0 to {n_devices - 1}.")
+    try:
+        with CudaBackend(cupy.cuda.Device().id if index is None else index) as backend:
+            backend.select(cupy.ones(1, dtype=bool), 1)
+    except MemoryError as error:
+        raise DeviceError(f"The GPU has no memory left ({error}). Free some, or use device='cpu'.") from error
+    except Exception as error:
+        raise DeviceError(f"CuPy cannot run a kernel on this GPU ({error}). {_INSTALL}") from error
+    return backend
+
+
+def _index(device: str, X: Array) -> int | None:
+    if ":" in device:
+        return int(device.partition(":")[2])
+    return X.device.id if is_device_array(X) else None
+
+
+def _fit_on_gpu(backend: CudaBackend, fit: Callable[[Backend], Result]) -> Result:
+    with backend:
+        try:
+            return fit(backend)
+        except BaseException as error:
+            traceback.clear_frames(error.__traceback__)  # its frames would keep the device arrays alive
+            if isinstance(error, MemoryError):
+                raise MemoryError(
+                    f"The fit ran out of memory on {backend.name}: {error}. Use fewer rows or columns, or device='cpu'."
+                ) from None
+            raise
+        finally:
+            backend.release_memory()
+
+
+def run_fit(
+    device: str, n_jobs: int | None, X: Array, n_trees: int, fit: Callable[[Backend], Result]
+) -> Result:
+    """Call ``fit`` on the device that the user's choice and the size of the job call for."""
+    if device.startswith("cuda"):
+        return _fit_on_gpu(open_gpu(_index(device, X)), fit)
+    if device == "auto" and (is_device_array(X) or X.size * n_trees >= AUTO_FIT_CELLS):
+        try:
+            return _fit_on_gpu(open_gpu(_index(device, X)), fit)
+        except _NoGpuError:
+            pass
+        except (DeviceError, MemoryError) as error:
+            warnings.warn(f"Fitting on the CPU instead of the GPU. {error}", RuntimeWarning, stacklevel=4)
+    with CpuBackend(n_jobs) as backend:
+        return fit(backend)
+
+
+def run_predict(
+    fitted_on: str, n_jobs: int | None, X: Array, n_trees: int, predict: Callable[[Backend, Array], Array]
+) -> Array:
+    """Call ``predict``. The result lies where X does, and is the same on every device."""
+    backend: Backend
+    if is_device_array(X):
+        with CudaBackend(X.device.id) as backend:
+            return predict(backend, X)
+    if fitted_on != "cpu" and len(X) * n_trees >= AUTO_PREDICT_WALKS:
+        try:
+            with open_gpu(_index(fitted_on, X)) as backend:
+                return backend.get(predict(backend, backend.put(X)))
+        except (DeviceError, MemoryError):
+            pass  # the model may have moved to another machine, and the CPU gives the same answer
+    with CpuBackend(n_jobs) as backend:
+        return predict(backend, X)

@@ -1,0 +1,143 @@
+"""The rules that send a row left or right, shared by fitting and prediction."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+
+from gputree.backends.base import SLOT_MASK, Backend
+from gputree.typing import Array, ArrayModule
+
+UNDEFINED = -2
+"""The feature and threshold of a rule that does not exist, as in scikit-learn's leaves."""
+LEAF = -1
+
+
+@dataclass(frozen=True)
+class Rules:
+    """Each node's rules in the order that they are tried: the split (rank 0), then its surrogates.
+
+    A numeric rule sends ``x <= threshold`` left, or right if it is flipped. A categorical rule has a NaN
+    threshold and lists its levels. A missing value or an unlisted level passes to the next rule, and after
+    the last one follows ``missing_left``.
+    """
+
+    feature: Array
+    """int64 (ranks, nodes)."""
+    threshold: Array
+    """float64 (ranks, nodes)."""
+    flipped: Array
+    """bool (ranks, nodes)."""
+    agreement: Array
+    """float64 (ranks, nodes): the share of the weight on which a surrogate agrees with the split."""
+    missing_left: Array
+    """bool (nodes,)."""
+    level_keys: Array
+    """Sorted int64: ``(node * ranks + rank) << 32 | code`` for each listed level."""
+    level_left: Array
+    """bool, the side of each of ``level_keys``."""
+
+    @classmethod
+    def blank(cls, xp: ArrayModule, n_ranks: int, n_nodes: int) -> Rules:
+        shape = n_ranks, n_nodes
+        return cls(
+            feature=xp.full(shape, UNDEFINED, dtype=np.int64),
+            threshold=xp.full(shape, UNDEFINED, dtype=np.float64),
+            flipped=xp.zeros(shape, dtype=bool),
+            agreement=xp.zeros(shape, dtype=np.float64),
+            missing_left=xp.zeros(n_nodes, dtype=bool),
+            level_keys=xp.zeros(0, dtype=np.int64),
+            level_left=xp.zeros(0, dtype=bool),
+        )
+
+    @classmethod
+    def concatenate(cls, xp: ArrayModule, parts: Sequence[Rules]) -> Rules:
+        """Join the rules of consecutive runs of nodes, which have the same number of ranks."""
+        arrays = {item.name: [getattr(part, item.name) for part in parts] for item in fields(cls)}
+        first_rule = 0
+        for index, part in enumerate(parts):
+            if part.level_keys.size:
+                arrays["level_keys"][index] = part.level_keys + (first_rule << 32)
+            first_rule += part.feature.size
+        return cls(**{name: xp.concatenate(pieces, axis=-1) for name, pieces in arrays.items()})
+
+    def convert(self, function: Callable[[Array], Array]) -> Rules:
+        return Rules(**{item.name: function(getattr(self, item.name)) for item in fields(self)})
+
+    def take(self, xp: ArrayModule, nodes: Array) -> Rules:
+        """The rules of the given nodes. Only a node that lists no level may be taken twice."""
+        keys, sides = self.level_keys, self.level_left
+        if keys.size:
+            n_ranks, n_nodes = self.feature.shape
+            renumbered = xp.full(n_nodes, -1, dtype=np.int64)
+            renumbered[nodes] = xp.arange(len(nodes))
+            old = (keys >> 32) // n_ranks
+            new = renumbered.take(old)
+            kept = xp.flatnonzero(new >= 0)
+            keys = (keys + (((new - old) * n_ranks) << 32)).take(kept)
+            order = keys.argsort(kind="stable")
+            keys, sides = keys.take(order), sides.take(kept.take(order))
+        per_node = (self.feature, self.threshold, self.flipped, self.agreement, self.missing_left)
+        feature, threshold, flipped, agreement, missing_left = (
+            array.take(nodes, axis=-1) for array in per_node
+        )
+        return Rules(feature, threshold, flipped, agreement, missing_left, keys, sides)
+
+    def levels(self, node: int, rank: int = 0) -> tuple[Array, Array]:
+        """The codes that one categorical rule sends left, and those that it sends right."""
+        rule = int(node) * len(self.feature) + rank
+        listed = slice(*self.level_keys.searchsorted([rule << 32, (rule + 1) << 32]))
+        codes, left = self.level_keys[listed] & SLOT_MASK, self.level_left[listed]
+        return codes[left], codes[~left]
+
+    def decide(self, backend: Backend, X: Array, rows: Array, nodes: Array, rank: int) -> tuple[Array, Array]:
+        """Whether each row's rule of this rank sends it left, and whether it decides at all."""
+        xp = backend.xp
+        feature, threshold = self.feature[rank].take(nodes), self.threshold[rank].take(nodes)
+        x = backend.values(X, rows, xp.maximum(feature, 0))
+        left = x <= threshold
+        decided = left | (x > threshold)
+        if self.level_keys.size:
+            asked = xp.flatnonzero(xp.isnan(threshold) & ~xp.isnan(x))
+            keys = ((nodes.take(asked).astype(np.int64) * len(self.feature) + rank) << 32) | x.take(
+                asked
+            ).astype(np.int64)
+            found = xp.minimum(xp.searchsorted(self.level_keys, keys), self.level_keys.size - 1)
+            decided[asked] = self.level_keys.take(found) == keys
+            left[asked] = self.level_left.take(found)
+        if rank:
+            left ^= self.flipped[rank].take(nodes)
+            decided &= feature >= 0
+        return left, decided
+
+    def fall_back(
+        self, backend: Backend, X: Array, rows: Array, nodes: Array, left: Array, decided: Array
+    ) -> Array:
+        """Complete what the splits have decided with the surrogates, and then the default side."""
+        xp = backend.xp
+        left = (left & decided) | (self.missing_left.take(nodes) & ~decided)
+        if len(self.feature) > 1:
+            waiting = xp.flatnonzero(~decided)
+            for rank in range(1, len(self.feature)):
+                if not waiting.size:
+                    break
+                side, decided = self.decide(backend, X, rows.take(waiting), nodes.take(waiting), rank)
+                left[waiting] = xp.where(decided, side, left.take(waiting))
+                waiting = waiting[~decided]
+        return left
+
+
+@dataclass(frozen=True, eq=False)
+class Router:
+    """The nodes of one or more trees, as host arrays, for prediction."""
+
+    rules: Rules
+    children: Array
+    """int64 (nodes, 2), left then right. A leaf is its own child."""
+    roots: Array
+    depths: Array
+    prepared: dict[Any, Any] = field(default_factory=dict)
+    """What each backend has derived from this router, kept for its next call."""

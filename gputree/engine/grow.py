@@ -1,0 +1,188 @@
+"""The level loop."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import count
+
+import numpy as np
+
+from gputree.backends.gains import real
+from gputree.backends.routing import Rules
+from gputree.backends.scores import Scores
+from gputree.engine.constraints import LeafBudget, bound_values
+from gputree.engine.criteria import Criterion, Summary
+from gputree.engine.frontier import open_frontier
+from gputree.engine.level import Level, Root, whole_nodes
+from gputree.engine.record import Record, with_impurity_from_gains
+from gputree.engine.search.batch import Batch, OrderedSearch
+from gputree.engine.search.histogram_search import HistogramSearch
+from gputree.engine.search.random_search import RandomSearch
+from gputree.engine.search.sorted_search import SortedSearch
+from gputree.engine.search.splitter import Splits, Splitter
+from gputree.engine.search.surrogates import Surrogates, agreement_batch
+from gputree.engine.settings import Settings
+from gputree.engine.table import Table
+from gputree.tree.structure import Tree
+from gputree.typing import Array
+
+Progress = Callable[[int], object]
+"""Told after each level how many rows are still in open nodes."""
+
+
+def grow(
+    table: Table,
+    criterion: Criterion,
+    roots: Sequence[Root],
+    settings: Settings,
+    progress: Progress | None = None,
+) -> list[Tree]:
+    """Grow one tree from each root, all in one frontier. A tree does not depend on the others."""
+    trees: dict[int, Tree] = {}
+    # Closed nodes and forbidden cuts are scored with the rest, and masked afterwards.
+    with np.errstate(all="ignore"):
+        for real_weights in (False, True):
+            alike = {index: root for index, root in enumerate(roots) if root.has_real_weights == real_weights}
+            if alike:
+                grown = _Growth(table, criterion, list(alike.values()), settings).run(progress)
+                trees.update(zip(alike, grown, strict=True))
+    return [trees[index] for index in range(len(roots))]
+
+
+class _Growth:
+    def __init__(self, table: Table, criterion: Criterion, roots: Sequence[Root], settings: Settings) -> None:
+        self.table, self.criterion, self.roots, self.settings = table, criterion, roots, settings
+        self.backend, self.xp = table.backend, table.backend.xp
+        self.monotonic = None
+        if settings.monotonic is not None:
+            self.monotonic = self.backend.put(np.array(settings.monotonic, dtype=np.int8)[table.features])
+        self.frontier = open_frontier(table, roots, settings)
+        self.splitter = Splitter(table, self.frontier, criterion, settings)
+        self.surrogates = Surrogates(table, self.frontier, settings, self.monotonic)
+        self.record = Record(self.backend, settings.n_ranks(table.n_columns))
+        learn_missing = settings.missing != "surrogate"
+        self.search: OrderedSearch = SortedSearch(table, self.frontier, learn_missing, self.monotonic)
+        self.histograms = None
+        if settings.random_cuts:
+            self.search = RandomSearch(table, learn_missing, self.monotonic)
+        elif table.bins is not None:
+            self.histograms = HistogramSearch(table, learn_missing, self.monotonic, self.splitter.n_drawn)
+
+    def run(self, progress: Progress | None) -> list[Tree]:
+        settings = self.settings
+        level: Level | None = Level.of_roots(self.backend, self.roots)
+        assert level is not None
+        self.budget = None if settings.max_leaf_nodes is None else LeafBudget(level, settings.max_leaf_nodes)
+        last_depth = min(settings.max_depth or np.inf, (settings.max_leaf_nodes or np.inf) - 1)
+        for depth in count():
+            scores, is_open, stale = self._describe(level)
+            level = None if depth == last_depth else self._split(level, scores, is_open, stale)
+            if progress is not None:
+                progress(0 if level is None else level.segments.length)
+            if level is None:
+                break
+        del self.frontier, self.splitter, self.surrogates, self.search, self.histograms
+        trees = self.record.trees(self.roots, self.table.n_columns, self.criterion.n_classes)
+        return [self._finish(tree) for tree in trees]
+
+    def _finish(self, tree: Tree) -> Tree:
+        if not tree.impurity.size:
+            tree = with_impurity_from_gains(tree)
+        return tree if self.budget is None else self.budget.trim(tree)
+
+    def _describe(self, level: Level) -> tuple[Scores, Array, Array | None]:
+        """Record the level's nodes. Returns their scores, which are open, and which changed units."""
+        xp, settings, nodes, sizes = self.xp, self.settings, level.nodes, level.segments.sizes
+        summary = self.criterion.describe(level, self.histograms is not None)
+        bounds = None if self.monotonic is None else bound_values(level, summary)
+        units = summary.scores.totals[summary.scores.weight_channel]
+        weight = real(units) * summary.weight_unit
+        root_weight = nodes.setdefault("root_weight", weight)
+        nodes["number"] = self.record.add_nodes(sizes, weight, summary.value, summary.impurity)
+        nodes["gain_unit"] = summary.weight_unit / root_weight * summary.gain_unit
+
+        is_open = ~summary.is_pure & (sizes >= max(settings.min_samples_split, 2 * settings.min_samples_leaf))
+        min_weight = self._min_weight(summary, root_weight)
+        if min_weight is not None:
+            is_open &= units - min_weight >= min_weight
+        if self.budget is not None:
+            loss = None if summary.impurity is None else summary.impurity * (weight / root_weight)
+            is_open &= self.budget.could_split(level, loss)
+        scores = replace(
+            summary.scores, min_rows=settings.min_samples_leaf, min_weight=min_weight, bounds=bounds
+        )
+        return scores, is_open, summary.stale
+
+    def _min_weight(self, summary: Summary, root_weight: Array) -> Array | None:
+        """The least weight of a leaf, in each node's units."""
+        xp, own = self.xp, summary.scores.min_weight
+        if not self.settings.min_weight_fraction_leaf:
+            return own
+        least = self.settings.min_weight_fraction_leaf * root_weight / summary.weight_unit
+        # The allowance keeps a leaf of exactly that weight from being refused over rounding.
+        least = xp.ceil(xp.minimum(least * (1 - 2.0**-44), 2.0**61)).astype(np.int64)
+        return least if own is None else xp.maximum(least, own)
+
+    def _split(self, level: Level, scores: Scores, is_open: Array, stale: Array | None) -> Level | None:
+        backend, xp = self.backend, self.xp
+        if backend.syncs_are_free and not is_open.any():
+            return None
+        search = self.search
+        if self.histograms is not None and self.histograms.build(level, scores, is_open, stale):
+            search = self.histograms
+        elif backend.syncs_are_free and _worth_dropping(level, is_open, self.table.n_columns):
+            # A GPU carries closed nodes through one more level, which costs it less than waiting to count them.
+            nodes, _, slots = whole_nodes(backend, level.segments, is_open)
+            level, scores, is_open = level.take(nodes, slots), scores.take(nodes, slots), is_open.take(nodes)
+        self.frontier.follow(level)
+        batch = Batch(
+            backend, level.segments, level.rows, scores, level.nodes["seed"], xp.arange(len(is_open))
+        )
+        splits = self.splitter.find(search, batch, is_open)
+
+        gain = splits.gain * level.nodes["gain_unit"]
+        is_split = (splits.gain >= 0) & (gain * (1 + 1e-9) >= self.settings.min_impurity_decrease)
+        if self.budget is not None:
+            is_split = self.budget.admit(level, gain, is_split)
+        if self.monotonic is not None:
+            level.nodes["direction"] = self.monotonic.take(self.table.column_of.take(splits.rules.feature[0]))
+        rules, goes_left, has_default = self._route(batch, splits, is_split)
+        children = level.children(is_split, goes_left)
+        if children is not None:
+            parents = children.parents
+            self.record.add_splits(
+                level.nodes["number"].take(parents),
+                rules.take(xp, parents),
+                gain.take(parents),
+                has_default.take(parents),
+            )
+        return children
+
+    def _route(self, batch: Batch, splits: Splits, is_split: Array) -> tuple[Rules, Array, Array]:
+        """The rules with their surrogates, each slot's side, and which nodes have a default side of their own."""
+        backend, table, segments, missing = self.backend, self.table, batch.segments, self.settings.missing
+        rules, has_default = splits.rules, splits.saw_missing
+        where, decided = None, None
+        if table.has_missing or table.n_ordered < table.n_columns:
+            where = table.X, batch.rows, segments.spread(batch.nodes)
+            goes_left, decided = rules.decide(backend, *where, 0)
+        else:
+            x = backend.values(table.X, batch.rows, segments.spread(rules.feature[0]))
+            goes_left = x <= segments.spread(rules.threshold[0])
+        if missing != "learn":
+            partial = decided if missing == "surrogate" and table.has_missing else None
+            agreement = agreement_batch(batch, goes_left, partial, self.roots[0].has_real_weights)
+            if missing == "surrogate":
+                rules.missing_left[:], has_default = agreement.scores.totals[-1] > 0, is_split
+            rules = self.surrogates.add(
+                agreement, rules, is_split if missing == "surrogate" else is_split & ~has_default
+            )
+        if where is not None and table.has_missing:
+            goes_left = rules.fall_back(backend, *where, goes_left, decided)
+        return rules, goes_left, has_default
+
+
+def _worth_dropping(level: Level, is_open: Array, n_columns: int) -> bool:
+    """Whether scanning the closed nodes would cost more than packing the open ones together."""
+    closed = ~is_open
+    n_nodes, n_slots = level.backend.counts(closed, level.segments.sizes * closed)
+    return (n_slots + 3 * n_nodes) * n_columns > level.segments.length + 4000

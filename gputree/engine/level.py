@@ -1,0 +1,152 @@
+"""The nodes of one depth and their rows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gputree.backends.base import Backend, Segments
+from gputree.portable_math import mix
+from gputree.typing import Array
+
+_MAX_WHOLE_WEIGHT = 2**26
+"""Whole weights up to this total are kept exact, which still leaves the targets 34 bits."""
+
+
+@dataclass(frozen=True)
+class Root:
+    """The rows of one tree, ascending, with their targets (outputs, rows) and weights."""
+
+    rows: Array
+    targets: Array
+    weights: Array | None
+    """None if all are equal, int64 if they are exact, otherwise float64 up to 1."""
+    weight_unit: float
+    seed: int
+
+    @classmethod
+    def of(
+        cls, backend: Backend, targets: Array, weights: Array | None, seed: int, rows: Array | None = None
+    ) -> Root:
+        """A root for all of a table's rows, or for ``rows``, less those of zero weight."""
+        xp = backend.xp
+        if weights is not None and not bool(weights.all()):
+            rows = xp.flatnonzero(weights) if rows is None else rows[weights.take(rows) > 0]
+        if rows is None:
+            rows = xp.arange(targets.shape[1])
+        elif not len(rows):
+            raise ValueError(
+                "sample_weight is zero for all the rows of a tree: at least one must be positive."
+            )
+        else:
+            targets = targets.take(rows, axis=1)
+            weights = None if weights is None else weights.take(rows)
+        unit = 1.0
+        if weights is not None:
+            heaviest = float(weights.max())
+            whole = xp.minimum(weights, _MAX_WHOLE_WEIGHT + 1).astype(np.int64)
+            n_inexact, total = backend.counts(whole != weights, whole)
+            if not n_inexact and total <= _MAX_WHOLE_WEIGHT:
+                weights = None if total == len(rows) else whole
+            else:
+                unit = heaviest
+                weights = None if float(weights.min()) == unit else xp.maximum(weights / unit, 1e-280)
+        return cls(rows, targets, weights, unit, seed)
+
+    @property
+    def has_real_weights(self) -> bool:
+        return self.weights is not None and self.weights.dtype == np.float64
+
+
+@dataclass
+class Level:
+    backend: Backend
+    segments: Segments
+    rows: Array
+    """The table's row in each slot."""
+    targets: Array
+    weights: Array | None
+    nodes: dict[str, Array]
+    """What a node passes on to its children, with the nodes on the last axis."""
+    source: Array | None = None
+    """Each slot's number in the level above. The first ``n_left`` slots belong to left children."""
+    n_left: int = 0
+    parents: Array | None = None
+    """The nodes of the level above that were split: their left children come first here, then the right."""
+
+    @classmethod
+    def of_roots(cls, backend: Backend, roots: Sequence[Root]) -> Level:
+        xp = backend.xp
+
+        def joined(arrays: list[Array]) -> Array:
+            return arrays[0] if len(arrays) == 1 else xp.concatenate(arrays, axis=-1)
+
+        weights = None
+        if any(root.weights is not None for root in roots):
+            weights = joined(
+                [
+                    xp.ones(len(root.rows), dtype=np.int64) if root.weights is None else root.weights
+                    for root in roots
+                ]
+            )
+        sizes = np.array([len(root.rows) for root in roots])
+        seeds = mix(np.array([root.seed for root in roots], dtype=np.uint64), 0)
+        return cls(
+            backend,
+            backend.segments(backend.put(sizes), int(sizes.sum())),
+            joined([root.rows for root in roots]),
+            joined([root.targets for root in roots]),
+            weights,
+            {"tree": xp.arange(len(roots)), "seed": backend.put(seeds)},
+        )
+
+    def _gathered(self, nodes: Array, sizes: Array, slots: Array) -> Level:
+        return Level(
+            self.backend,
+            self.backend.segments(sizes, len(slots)),
+            self.rows.take(slots),
+            self.targets.take(slots, axis=1),
+            None if self.weights is None else self.weights.take(slots),
+            {name: values.take(nodes, axis=-1) for name, values in self.nodes.items()},
+        )
+
+    def take(self, nodes: Array, slots: Array) -> Level:
+        """Some whole nodes of this level."""
+        level = self._gathered(nodes, self.segments.sizes.take(nodes), slots)
+        level.source = slots if self.source is None else self.source.take(slots)
+        level.n_left = len(slots) if self.source is None else int(slots.searchsorted(self.n_left))
+        return level
+
+    def children(self, is_split: Array, goes_left: Array) -> Level | None:
+        """The next level, if any node is split. This is the one place where a plain fit waits for the device."""
+        backend, xp, segments = self.backend, self.backend.xp, self.segments
+        left_sizes = segments.sum(goes_left) * is_split
+        right_sizes = segments.sizes * is_split - left_sizes
+        n_split, n_left, n_right = backend.counts(is_split, left_sizes, right_sizes)
+        if not n_split:
+            return None
+        goes_right = ~goes_left
+        if n_split < segments.count:
+            stays = segments.spread(is_split)
+            goes_left, goes_right = goes_left & stays, goes_right & stays
+        parents = backend.select(is_split, n_split)
+        source = xp.concatenate([backend.select(goes_left, n_left), backend.select(goes_right, n_right)])
+        sizes = xp.concatenate([left_sizes.take(parents), right_sizes.take(parents)])
+        level = self._gathered(xp.concatenate([parents, parents]), sizes, source)
+        level.source, level.n_left, level.parents = source, n_left, parents
+        level.nodes["seed"] = mix(level.nodes["seed"], xp.arange(2 * n_split) // n_split)
+        return level
+
+
+def whole_nodes(backend: Backend, segments: Segments, chosen: Array) -> tuple[Array, Segments, Array]:
+    """The chosen nodes, their segments when packed together, and their slots."""
+    n_nodes, n_slots = backend.counts(chosen, segments.sizes * chosen)
+    nodes = backend.select(chosen, n_nodes)
+    packed = backend.segments(segments.sizes.take(nodes), n_slots)
+    return (
+        nodes,
+        packed,
+        backend.xp.arange(n_slots) + packed.spread(segments.starts.take(nodes) - packed.starts),
+    )

@@ -1,0 +1,1 @@
+"""The searches for each node's best split."""

@@ -1,0 +1,155 @@
+"""The search for the best division of a categorical feature's levels into two subsets."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+
+import numpy as np
+
+from gputree.backends.base import MISSING_RANK, SLOT_MASK
+from gputree.backends.scores import NO_GAIN, Formula
+from gputree.engine.search.batch import TIE, Batch, first_best, least_tied
+from gputree.engine.search.groups import Groups
+from gputree.engine.search.random_search import column_seeds
+from gputree.engine.table import Table
+from gputree.portable_math import mix, scale_below, uniform
+from gputree.typing import Array
+
+MAX_UNGUARDED_LEVELS = 32
+MAX_ENUMERATED_LEVELS = 12
+_SUBSET_WIDTHS = (4, 7, 9, 11, MAX_ENUMERATED_LEVELS + 1)
+"""Nodes are enumerated together up to these numbers of groups; the missing rows may add one to the levels."""
+_N_ORDERINGS = 3
+_SMOOTHING_ROWS = float(os.environ.get("SM", 20))
+_PENALTY = float(os.environ.get("PE", 1.5))
+
+
+@dataclass
+class Division:
+    """Each node's best division of its groups so far."""
+
+    groups: Groups
+    gain: Array
+    goes_left: Array
+
+    def improve(self, gain: Array, goes_left: Array) -> None:
+        xp, by_node = self.groups.by_node.xp, self.groups.by_node
+        margin = xp.where(self.gain < 0, 0.0, (self.gain + self.groups.batch.scores.loss) * TIE)
+        better = gain > self.gain + margin
+        self.gain = xp.where(better, gain, self.gain)
+        self.goes_left = xp.where(by_node.spread(better), goes_left, self.goes_left)
+
+    def try_order(self, keys: Array) -> None:
+        """Try each prefix of the groups in the order of float keys. Equal keys keep the order of the codes."""
+        groups, backend = self.groups, self.groups.batch.backend
+        xp, by_node = backend.xp, groups.by_node
+        keys = xp.where(groups.counted, keys, 0.0)
+        ranks = xp.rint(keys * by_node.spread(scale_below(xp, by_node.max(abs(keys)), 30)))
+        ranks = xp.where(groups.counted, ranks.astype(np.int32), np.int32(MISSING_RANK))
+        order = backend.sort_segments(by_node, ranks[None])[0] & SLOT_MASK
+        gains = groups.reordered(order).run_gains(alone=False)
+        last = first_best(by_node, gains, groups.batch.scores.loss)
+        goes_left = xp.empty(len(order), dtype=bool)
+        goes_left[order] = xp.arange(len(order)) <= by_node.spread(last)
+        self.improve(gains.take(last), goes_left)
+
+    def try_each_alone(self) -> None:
+        groups, by_node = self.groups, self.groups.by_node
+        gains = groups.run_gains(alone=True)
+        best = first_best(by_node, gains, groups.batch.scores.loss)
+        self.improve(gains.take(best), by_node.xp.arange(len(gains)) == by_node.spread(best))
+
+    def try_subsets(self, chosen: Array) -> None:
+        """Try every division in the chosen nodes."""
+        groups, by_node, backend = self.groups, self.groups.by_node, self.groups.batch.backend
+        xp, narrower = backend.xp, 1
+        gain, number = xp.full(by_node.count, NO_GAIN), xp.zeros(by_node.count, dtype=np.int64)
+        for width in _SUBSET_WIDTHS:
+            alike = xp.flatnonzero(chosen & (by_node.sizes > narrower) & (by_node.sizes <= width))
+            for part in backend.chunks(len(alike), len(groups.channels) << (width - 1)):
+                nodes = alike[part]
+                gains = groups.subset_gains(nodes, width)
+                gain[nodes] = best = gains.max(axis=1)
+                number[nodes] = (
+                    gains >= least_tied(xp, best, groups.batch.scores.loss.take(nodes))[:, None]
+                ).argmax(axis=1)
+            narrower = width
+        place = xp.minimum(xp.arange(by_node.length) - by_node.spread(by_node.starts), 63)
+        self.improve(gain, (by_node.spread(2 * number) >> place) & 1 == 0)
+
+    def try_at_random(self, table: Table, column: Array) -> None:
+        """Give each level a random value, and cut those as a number would be cut."""
+        groups, by_node = self.groups, self.groups.by_node
+        xp, seeds = by_node.xp, column_seeds(table, groups.batch, column)
+        place = xp.arange(by_node.length) - by_node.spread(by_node.starts)
+        values = xp.where(groups.counted, uniform(mix(by_node.spread(seeds), place)), 2.0)
+        low, high = by_node.min(values), by_node.max(xp.where(groups.counted, values, 0.0))
+        goes_left = values <= by_node.spread(low + (high - low) * uniform(seeds))
+        ranks = (~goes_left).astype(np.int32) + ~groups.counted
+        order = groups.batch.backend.sort_segments(by_node, ranks[None])[0] & SLOT_MASK
+        last = by_node.starts + xp.maximum(by_node.sum(goes_left) - 1, 0)
+        self.improve(groups.reordered(order).run_gains(alone=False).take(last), goes_left)
+
+
+def _ordering_is_optimal(batch: Batch) -> bool:
+    scores = batch.scores
+    if scores.labels is not None:
+        return len(scores.labels) == 1 and scores.n_classes <= 2
+    return len(scores.sums) == 1 and scores.formula != Formula.ABSOLUTE
+
+
+def _ordering_sums(groups: Groups) -> list[Array]:
+    """Sums over each group whose means make promising orders."""
+    xp, scores, channels = groups.by_node.xp, groups.batch.scores, groups.channels
+    if _ordering_is_optimal(groups.batch):
+        return [channels[-1]]
+    sums = [channels[channel] for channel in scores.sum_channels[:_N_ORDERINGS]]
+    if scores.ranks is not None:
+        # The share of a level's weight above the node's median is to medians what the mean is to means.
+        above = xp.sign(scores.sums[0]) * (1 if scores.weights is None else scores.weights)
+        sums.append(groups.runs.sum(above.take(groups.slots)) * groups.counted)
+    for classes in scores.class_channels[:_N_ORDERINGS]:
+        remaining, nodes = scores.totals[classes].copy(), xp.arange(groups.by_node.count)
+        for _ in range(min(_N_ORDERINGS, scores.n_classes)):
+            commonest = remaining.argmax(axis=0)
+            remaining[commonest, nodes] = -1
+            sums.append(channels[classes][groups.by_node.spread(commonest), xp.arange(channels.shape[1])])
+    return sums
+
+
+def best_division(groups: Groups, guarded: bool) -> Division:
+    xp, by_node, scores = groups.by_node.xp, groups.by_node, groups.batch.scores
+    division = no_division(groups)
+    if not _ordering_is_optimal(groups.batch):
+        few_levels = by_node.sum(~groups.is_missing) <= MAX_ENUMERATED_LEVELS
+        division.try_subsets(few_levels)
+        if bool(few_levels.all()):
+            return division
+        division.try_each_alone()
+    weights = groups.channels[scores.weight_channel]
+    for sums in _ordering_sums(groups):
+        if guarded:
+            # Shrink rare levels towards the node's mean, so that they do not lead the order by luck.
+            total = by_node.sum(weights)
+            prior = by_node.spread(_SMOOTHING_ROWS * total / by_node.sum(groups.channels[0]))
+            division.try_order(
+                (sums - weights * by_node.spread(by_node.sum(sums) / total)) / (weights + prior)
+            )
+        else:
+            division.try_order(sums / weights)
+    return division
+
+
+def no_division(groups: Groups) -> Division:
+    xp = groups.by_node.xp
+    return Division(
+        groups, xp.full(groups.by_node.count, NO_GAIN), xp.zeros(groups.by_node.length, dtype=bool)
+    )
+
+
+def guarded_gain(division: Division, chance_gain: Array) -> Array:
+    """The gain less what that many levels would gain by chance, or NO_GAIN if nothing is left."""
+    groups = division.groups
+    net = division.gain - _PENALTY * (groups.by_node.sum(groups.counted) - 1) * chance_gain
+    return groups.by_node.xp.where((net > 0) & (division.gain > 0), net, NO_GAIN)

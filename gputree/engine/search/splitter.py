@@ -1,0 +1,149 @@
+"""Chooses each node's split among its features, ordered and categorical."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gputree.backends.routing import Rules
+from gputree.backends.scores import NO_GAIN
+from gputree.engine.criteria import Criterion
+from gputree.engine.frontier import Frontier
+from gputree.engine.search.batch import Batch, Columns, OrderedSearch
+from gputree.engine.search.categorical import (
+    MAX_UNGUARDED_LEVELS,
+    Division,
+    best_division,
+    guarded_gain,
+    no_division,
+)
+from gputree.engine.search.feature_order import FeatureOrder
+from gputree.engine.search.groups import Groups, with_levels
+from gputree.engine.settings import Settings
+from gputree.engine.table import Table
+from gputree.typing import Array
+
+_SMALL_TABLE = 2**22
+_MAX_PARTS = 8
+"""Columns are searched in up to this many parts, once a search of all would hold more than a small table."""
+
+
+class Splits(NamedTuple):
+    rules: Rules
+    gain: Array
+    """In the scores' units; NO_GAIN where the node has no split."""
+    saw_missing: Array
+
+
+def column_parts(table: Table, columns: Columns, entries_each: int) -> list[Columns]:
+    """Parts that bound the memory in use, and that keep complete columns apart from those with gaps."""
+    count = len(columns.chosen)
+    n_parts = min(count * entries_each // _SMALL_TABLE + 1, _MAX_PARTS)
+    edges = {count * part // n_parts for part in range(n_parts + 1)}
+    if columns.span is not None:
+        edges.add(table.n_complete)
+    ordered = sorted(edges)
+    return [columns.part(table.backend.xp, slice(*ordered[i : i + 2])) for i in range(len(ordered) - 1)]
+
+
+def is_guarded(table: Table, settings: Settings, column: int) -> bool:
+    return settings.regularize_categories and table.n_levels[column] > MAX_UNGUARDED_LEVELS
+
+
+class Splitter:
+    def __init__(self, table: Table, frontier: Frontier, criterion: Criterion, settings: Settings) -> None:
+        self.table, self.frontier, self.criterion, self.settings = table, frontier, criterion, settings
+        self.order = FeatureOrder(table)
+        self.n_drawn = settings.max_features or table.n_columns
+
+    def find(self, search: OrderedSearch, batch: Batch, is_open: Array) -> Splits:
+        table, xp, n_nodes = self.table, batch.backend.xp, batch.segments.count
+        divisions: list[tuple[int, Division]] = []
+        keys = self._best_keys(search, batch, range(self.n_drawn), divisions)
+        # A node whose drawn features cannot split it takes the next one that can.
+        stuck, drawn = batch, self.n_drawn
+        while drawn < table.n_columns:
+            subset, _ = stuck.subset(((keys < 0) & is_open).take(stuck.nodes))
+            if subset is None:
+                break
+            stuck, turns = subset, range(drawn, min(max(2 * drawn, 8), table.n_columns))
+            keys[stuck.nodes] = self._best_keys(search, stuck, turns, divisions)
+            drawn = turns.stop
+
+        found = (keys >= 0) & is_open
+        column = self.order.column_of_key(self.order.draw(batch.seeds), xp.where(found, keys, -1))
+        rules = Rules.blank(xp, self.settings.n_ranks(table.n_columns), n_nodes)
+        rules.feature[0] = table.feature_of.take(column)
+        if table.n_ordered:
+            gain, rules.threshold[0], rules.missing_left[:], saw_missing = search.cuts(batch, column)
+        else:
+            gain, saw_missing = xp.full(n_nodes, NO_GAIN), xp.zeros(n_nodes, dtype=bool)
+        for own_column, division in divisions:
+            groups = division.groups
+            nodes, last = groups.batch.nodes, groups.by_node.ends - 1
+            won = (found & (column == own_column)).take(nodes)
+            rules = with_levels(
+                table, rules, 0, own_column, groups, division.goes_left, groups.by_node.spread(won)
+            )
+            for array, own in (
+                (gain, division.gain),
+                (rules.threshold[0], np.nan),
+                (rules.missing_left, division.goes_left.take(last)),
+                (saw_missing, groups.is_missing.take(last)),
+            ):
+                array[nodes] = xp.where(won, own, array.take(nodes))
+        return Splits(rules, xp.where(found, gain, NO_GAIN), saw_missing)
+
+    def _best_keys(
+        self, search: OrderedSearch, batch: Batch, turns: range, divisions: list[tuple[int, Division]]
+    ) -> Array:
+        """The key of each node's best candidate among the features at these turns, or its first past the draw."""
+        table, backend, xp = self.table, batch.backend, batch.backend.xp
+        draw, loss = self.order.draw(batch.seeds), None if turns.start else batch.scores.loss
+        sampled = self.n_drawn < table.n_columns
+        keys = xp.full(batch.segments.count, -1, dtype=np.int64)
+        if sampled:
+            columns = Columns(self.order.columns_at(draw, xp.arange(turns.start, turns.stop)[:, None]))
+        else:
+            columns = Columns.of_span(xp, 0, table.n_ordered)
+        copies_cells = sampled or table.bins is not None
+        for part in (
+            column_parts(table, columns, batch.segments.length if copies_cells else len(keys))
+            if table.n_ordered
+            else ()
+        ):
+            gains = search.gains(batch, part)
+            if sampled and table.n_ordered < table.n_columns:
+                gains = xp.where(part.chosen < table.n_ordered, gains, NO_GAIN)
+            xp.maximum(keys, self.order.keys(draw, part.chosen, gains, loss).max(axis=0), out=keys)
+
+        categorical = range(table.n_ordered, table.n_columns)
+        chance_gain = None
+        if any(is_guarded(table, self.settings, column) for column in categorical):
+            chance_gain = self.criterion.chance_gain(batch.segments, batch.scores)
+
+        def divide(column: int) -> tuple[Division, Array, Array] | None:
+            turn = self.order.turns_of(draw, column) % table.n_columns
+            own, nodes = batch.subset((turn >= turns.start) & (turn < turns.stop))
+            if own is None:
+                return None
+            cells = self.frontier.cells(own, Columns.of_span(xp, column, column + 1))[0]
+            groups = Groups.of_column(own, cells, self.settings.missing != "surrogate")
+            guarded = is_guarded(table, self.settings, column)
+            if self.settings.random_cuts:
+                division, guarded = (
+                    no_division(groups),
+                    False,
+                )  # one draw gains no more by chance than a number
+                division.try_at_random(table, xp.full(1, column, dtype=np.int64))
+            else:
+                division = best_division(groups, guarded)
+            gains = guarded_gain(division, chance_gain.take(nodes)) if guarded else division.gain
+            own_loss = None if loss is None else own.scores.loss
+            return division, nodes, self.order.keys(self.order.draw(own.seeds), column, gains, own_loss)
+
+        for column, result in zip(categorical, backend.map(divide, categorical), strict=True):
+            if result is not None:
+                division, nodes, own_keys = result
+                keys[nodes] = xp.maximum(keys.take(nodes), own_keys)
+                divisions.append((column, division))
+        return keys

@@ -1,0 +1,90 @@
+"""The features on the device, with what is derived from them once for all trees, folds and rounds."""
+
+from functools import cached_property
+
+import numpy as np
+
+from gputree.backends.base import MISSING_RANK, SLOT_MASK, Backend
+from gputree.engine.bins import Bins, midpoint
+from gputree.typing import Array
+
+
+class Table:
+    """Features are held as *columns*, in the order: complete, with missing values, categorical.
+
+    Parameters
+    ----------
+    X : float32 or float64 matrix, contiguous, with NaN for missing values and codes for categories.
+    n_levels : host array with each categorical feature's number of levels, and 0 for the others.
+    weights : rows of zero weight, which no tree sees, do not shape the bins.
+    reused : whether ``grow`` will be called more than once, so that the sorted columns are worth keeping.
+    """
+
+    def __init__(
+        self,
+        backend: Backend,
+        X: Array,
+        n_levels: Array,
+        max_bins: int | None = None,
+        weights: Array | None = None,
+        reused: bool = False,
+    ) -> None:
+        self.backend, self.X, self.reused = backend, backend.put(X), reused
+        self.n_rows, self.n_columns = X.shape
+        xp = backend.xp
+        is_missing = xp.isnan(self.X)
+        self.has_missing = bool(is_missing.any())
+        group = np.zeros(self.n_columns, dtype=np.int8)
+        if self.has_missing:
+            group[backend.get(is_missing.any(axis=0))] = 1
+        del is_missing
+        group[n_levels > 0] = 2
+        self.features = group.argsort(kind="stable")
+        self.n_complete, self.n_ordered = int((group == 0).sum()), int((group < 2).sum())
+        self.n_levels = n_levels[self.features]
+        self.feature_of = backend.put(self.features)
+        self.column_of = backend.put(self.features.argsort())
+        self.bins = None
+        if max_bins is not None and self.n_ordered:
+            rows = None if weights is None or bool(weights.all()) else xp.flatnonzero(weights)
+            self.bins = Bins(
+                backend, self.X, self.features[: self.n_ordered], max_bins, self.has_missing, rows
+            )
+        self._sorted: Array | None = None
+
+    def sorted_columns(self) -> Array:
+        """The cells of all rows. They are the caller's to overwrite unless the table is reused."""
+        cells = self.backend.presort(self.X, self.features) if self._sorted is None else self._sorted
+        if self.reused:
+            self._sorted = cells
+        return cells
+
+    @cached_property
+    def ranks(self) -> Array:
+        """int32 (columns, rows). With bins, the rank is the bin."""
+        backend, xp = self.backend, self.backend.xp
+        ranks = xp.empty((self.n_columns, self.n_rows), dtype=np.int32)
+        n_binned = 0
+        if self.bins is not None:
+            n_binned = self.n_ordered
+            ranks[:n_binned] = self.bins.codes.T
+            if self.has_missing:
+                xp.copyto(ranks[:n_binned], MISSING_RANK, where=ranks[:n_binned] == self.bins.missing_code)
+        if n_binned < self.n_columns:
+            cells = backend.presort(self.X, self.features[n_binned:])
+
+            def scatter(column: int) -> None:
+                ranks[n_binned + column][cells[column] & SLOT_MASK] = (cells[column] >> 32).astype(np.int32)
+
+            backend.map(scatter, range(len(cells)))
+        return ranks
+
+    def values(self, rows: Array, columns: Array) -> Array:
+        return self.backend.values(self.X, rows, self.feature_of.take(columns))
+
+    def thresholds(self, rows: Array, columns: Array, low: Array, high: Array) -> Array:
+        """The threshold between two neighbouring cells of each column; ``rows`` maps slots to rows."""
+        xp = self.backend.xp
+        if self.bins is not None:
+            return self.bins.thresholds(columns, low >> 32, high >> 32)
+        return midpoint(xp, *(self.values(rows.take(cell & SLOT_MASK), columns) for cell in (low, high)))

@@ -1,0 +1,267 @@
+"""What trees, forests and boosted models share: the steps of a fit, and prediction."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
+from sklearn.utils.metadata_routing import UNUSED
+
+from gputree.backends.base import MAX_SLOTS, Backend
+from gputree.backends.devices import check_device, run_fit, run_predict
+from gputree.data import (
+    Schema,
+    class_weights,
+    encode_labels,
+    encode_targets,
+    encode_weights,
+    is_device_array,
+    learn_schema,
+    to_host,
+)
+from gputree.data.arrays import array_module, device_of
+from gputree.engine import Settings, Table
+from gputree.engine.criteria import Criterion
+from gputree.engine.footprint import fit_bytes
+from gputree.estimators.parameters import CLASSIFICATION_CRITERIA, REGRESSION_CRITERIA, SHARED_CONSTRAINTS
+from gputree.tree.ensemble import Ensemble
+from gputree.typing import Array
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Training data, checked and encoded."""
+
+    X: Array
+    schema: Schema
+    targets: Array
+    """(outputs, rows): float64 values, or int32 indices into ``classes``."""
+    classes: list[np.ndarray] | None
+    weights: Array | None
+
+    def on(self, backend: Backend, settings: Settings, reused: bool = False) -> tuple[Table, Problem]:
+        """The table, and this problem with its arrays on the backend's device."""
+        n_rows, n_columns = self.X.shape
+        if n_rows > MAX_SLOTS:
+            raise ValueError(f"X has {n_rows} rows, and at most {MAX_SLOTS} are supported.")
+        needed = fit_bytes(backend, n_rows, n_columns, len(self.targets), settings, reused)
+        is_moved = is_device_array(self.X) == (backend.name == "cpu")
+        backend.require_memory(
+            needed + is_moved * self.X.nbytes, f"Fitting {n_rows} rows of {n_columns} columns"
+        )
+        weights = None if self.weights is None else backend.put(self.weights)
+        table = Table(backend, self.X, self.schema.n_levels, settings.max_bins, weights, reused)
+        return table, replace(self, X=table.X, targets=backend.put(self.targets), weights=weights)
+
+
+Job = Callable[[Backend], dict[str, Any]]
+"""Fits on a device, and returns the fitted attributes as host objects."""
+
+
+class Model(BaseEstimator, ABC):
+    _parameter_constraints: ClassVar[dict[str, list]] = SHARED_CONSTRAINTS
+    __metadata_request__predict: ClassVar = {"check_input": UNUSED}
+    __metadata_request__predict_proba: ClassVar = {"check_input": UNUSED}
+    _schema: Schema
+    device: str
+    device_: str
+    n_jobs: int | None
+    n_outputs_: int
+    categorical_features: Any
+
+    @abstractmethod
+    def _encode_y(
+        self, y: Any, weights: Array | None, n_rows: int
+    ) -> tuple[Array, list[np.ndarray] | None, Array | None]:
+        """The targets, their classes, and the rows' weights."""
+
+    @abstractmethod
+    def _make_ensemble(self) -> Ensemble: ...
+
+    def _keep_parameters(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's arguments as they are, as scikit-learn asks."""
+        vars(self).update(
+            (name, value) for name, value in arguments.items() if name not in ("self", "__class__")
+        )
+
+    def _problem(self, X: Any, y: Any, sample_weight: Any) -> Problem:
+        self._validate_params()
+        check_device(self.device)
+        matrix, schema = learn_schema(X, self.categorical_features)
+        return Problem(
+            matrix, schema, *self._encode_y(y, encode_weights(sample_weight, len(matrix)), len(matrix))
+        )
+
+    def _run(self, problem: Problem, job: Job, n_trees: int = 1) -> Self:
+        """Do the job, and only then replace the fitted attributes: a failed fit changes nothing."""
+
+        def named_job(backend: Backend) -> dict[str, Any]:
+            return {"device_": backend.name, **job(backend)}
+
+        return self._set_fitted(
+            data_attributes(problem) | run_fit(self.device, self.n_jobs, problem.X, n_trees, named_job)
+        )
+
+    def _set_fitted(self, attributes: dict[str, Any]) -> Self:
+        kept = {
+            name: value
+            for name, value in vars(self).items()
+            if not name.endswith("_") and name != "_ensemble"
+        }
+        self.__dict__ = kept | attributes
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_schema" in vars(self)
+
+    def _check_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
+
+    @cached_property
+    def _ensemble(self) -> Ensemble:
+        self._check_fitted()
+        return self._make_ensemble()
+
+    def _predict_with(
+        self, X: Any, predict: Callable[[Ensemble, Backend, Array], Array], check_input: bool = True
+    ) -> Array:
+        ensemble = self._ensemble
+        matrix = self._schema.encode(X, check_input=check_input, owner=type(self).__name__)
+        fitted_on = "cpu" if self.device == "cpu" else self.device_
+        return run_predict(fitted_on, self.n_jobs, matrix, len(ensemble.trees), partial(predict, ensemble))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+
+def data_attributes(problem: Problem) -> dict[str, Any]:
+    """The fitted attributes that describe the training data."""
+    schema, classes = problem.schema, problem.classes
+    attributes = {"_schema": schema, "n_features_in_": schema.n_features, "n_outputs_": len(problem.targets)}
+    if schema.names is not None:
+        attributes["feature_names_in_"] = np.array(schema.names, dtype=object)
+    if classes is not None:
+        counts = np.array([len(own) for own in classes])
+        attributes["classes_"], attributes["n_classes_"] = (
+            (classes, counts) if len(classes) > 1 else (classes[0], len(classes[0]))
+        )
+    return attributes
+
+
+def _on_host(array: Any) -> Any:
+    return to_host(array) if is_device_array(array) else array
+
+
+class Regressor(RegressorMixin, Model):
+    criterion: str
+
+    def _encode_y(self, y: Any, weights: Array | None, n_rows: int) -> tuple[Array, None, Array | None]:
+        return encode_targets(y, n_rows), None, weights
+
+    def _criterion(self, problem: Problem, settings: Settings) -> Criterion:
+        if settings.monotonic and len(problem.targets) > 1:
+            raise ValueError("monotonic_cst is not supported with multiple outputs.")
+        if self.criterion == "poisson":
+            check_counts(problem.targets)
+        return REGRESSION_CRITERIA[self.criterion]()
+
+    def _values(self, predictions: Array) -> Array:
+        return predictions[:, 0] if self.n_outputs_ == 1 else predictions
+
+    def predict(self, X: Any, check_input: bool = True) -> Array:
+        """Predict the target of each row of X, on the device where X lies."""
+        return self._values(self._predict_with(X, Ensemble.predict, check_input))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The coefficient of determination of the predictions for X."""
+        from sklearn.metrics import r2_score
+
+        return r2_score(_on_host(y), _on_host(self.predict(X)), sample_weight=_on_host(sample_weight))
+
+
+def check_counts(targets: Array) -> None:
+    with device_of(targets):
+        if float(targets.min()) < 0:
+            raise ValueError("Some values of y are negative, which Poisson regression does not allow.")
+        if not bool((targets.max(axis=1) > 0).all()):
+            raise ValueError("The sum of y is not positive, which Poisson regression needs.")
+
+
+class Classifier(ClassifierMixin, Model):
+    criterion: str
+    classes_: Any
+    class_weight: Any = None
+
+    def _encode_y(
+        self, y: Any, weights: Array | None, n_rows: int
+    ) -> tuple[Array, list[np.ndarray], Array | None]:
+        codes, classes = encode_labels(y, n_rows)
+        return codes, classes, class_weights(self.class_weight, codes, classes, weights)
+
+    def _criterion(self, problem: Problem, settings: Settings) -> Criterion:
+        n_classes = [len(classes) for classes in problem.classes or ()]
+        if settings.monotonic and (len(n_classes) > 1 or n_classes[0] > 2):
+            raise ValueError(
+                "monotonic_cst is not supported with multiclass classification or multiple outputs."
+            )
+        return CLASSIFICATION_CRITERIA[self.criterion](n_classes, monotonic=bool(settings.monotonic))
+
+    @property
+    def _classes(self) -> list[np.ndarray]:
+        return [self.classes_] if self.n_outputs_ == 1 else self.classes_
+
+    def _likeliest(self, probabilities: Array) -> Array:
+        return probabilities.reshape(len(probabilities), self.n_outputs_, -1).argmax(axis=2)
+
+    def _class_indices(self, ensemble: Ensemble, backend: Backend, X: Array) -> Array:
+        if len(ensemble.trees) > 1 or ensemble.start is not None:
+            return self._likeliest(ensemble.predict(backend, X))
+        of_node = ensemble.kept_on(backend, "likeliest", lambda: self._likeliest(ensemble.values))
+        return of_node.take(ensemble.leaves(backend, X)[:, 0], axis=0)
+
+    def _labels(self, indices: Array) -> Array:
+        """Labels from indices (rows, outputs). Only numeric labels can stay on a GPU."""
+        if self._classes[0].dtype.kind not in "biuf":
+            indices = _on_host(indices)
+        xp = array_module(indices)
+        with device_of(indices):
+            labels = [
+                xp.asarray(classes).take(indices[:, output]) for output, classes in enumerate(self._classes)
+            ]
+            return labels[0] if len(labels) == 1 else xp.stack(labels, axis=1)
+
+    def _by_output(self, probabilities: Array) -> Array | list[Array]:
+        if self.n_outputs_ == 1:
+            return probabilities
+        padded = probabilities.reshape(len(probabilities), self.n_outputs_, -1)
+        return [padded[:, output, : len(classes)] for output, classes in enumerate(self._classes)]
+
+    def predict(self, X: Any, check_input: bool = True) -> Array:
+        """Predict the class of each row of X. Numeric labels stay on the device where X lies."""
+        return self._labels(self._predict_with(X, self._class_indices, check_input))
+
+    def predict_proba(self, X: Any, check_input: bool = True) -> Array | list[Array]:
+        """The probability of each of ``classes_``; with several outputs, a list with an array for each."""
+        return self._by_output(self._predict_with(X, Ensemble.predict, check_input))
+
+    def predict_log_proba(self, X: Any) -> Array | list[Array]:
+        """The natural logarithm of ``predict_proba``."""
+        probabilities = self._predict_with(X, Ensemble.predict)
+        with device_of(probabilities), np.errstate(divide="ignore"):
+            return self._by_output(array_module(probabilities).log(probabilities))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of the predictions for X."""
+        from sklearn.metrics import accuracy_score
+
+        return accuracy_score(_on_host(y), _on_host(self.predict(X)), sample_weight=_on_host(sample_weight))

@@ -1,0 +1,174 @@
+"""Single decision trees."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.sparse import csr_matrix
+from sklearn.base import MultiOutputMixin
+from sklearn.utils import Tags
+from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.metadata_routing import UNUSED
+
+from gputree.backends.base import Backend
+from gputree.data import to_host
+from gputree.engine import Root, Settings, grow
+from gputree.estimators.base import Classifier, Model, Regressor
+from gputree.estimators.parameters import (
+    CLASSIFICATION_CRITERIA,
+    REGRESSION_CRITERIA,
+    SHARED_CONSTRAINTS,
+    draw_seed,
+    settings_of,
+)
+from gputree.estimators.progress import progress_bar
+from gputree.tree.ensemble import Ensemble
+from gputree.tree.paths import path_matrix
+from gputree.tree.structure import Tree
+from gputree.typing import Array
+
+
+class SingleTree(MultiOutputMixin, Model):
+    """What a model with one ``tree_`` can do."""
+
+    __metadata_request__fit: ClassVar = {"check_input": UNUSED}
+    tree_: Tree
+    splitter: str
+    random_state: Any
+    verbose: Any
+
+    def _settings(self, schema: Any, n_rows: int) -> Settings:
+        return settings_of(self, schema, n_rows, random_cuts=self.splitter == "random")
+
+    def _seed(self, settings: Settings) -> int:
+        return draw_seed(self.random_state, samples=settings.random_cuts or settings.max_features is not None)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
+        """Grow the tree.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, DataFrame or CUDA array of shape (n_rows, n_features)
+        y : array-like of shape (n_rows,) or (n_rows, n_outputs)
+        sample_weight : array-like of shape (n_rows,), default=None
+            Rows of weight 0 are left out.
+        check_input : bool, default=True
+            Accepted as in scikit-learn. The checks are a negligible part of a fit, so they are always made.
+        """
+        problem = self._problem(X, y, sample_weight)
+        n_rows, n_features = problem.X.shape
+        settings = self._settings(problem.schema, n_rows)
+        criterion, seed = self._criterion(problem, settings), self._seed(settings)
+
+        def job(backend: Backend) -> dict[str, Any]:
+            table, data = problem.on(backend, settings)
+            root = Root.of(backend, data.targets, data.weights, seed)
+            with progress_bar(self.verbose, n_rows, "row") as report:
+                (tree,) = grow(table, criterion, [root], settings, lambda n_open: report(n_rows - n_open))
+            return {"tree_": tree, "max_features_": settings.max_features or n_features}
+
+        return self._run(problem, job)
+
+    def _make_ensemble(self) -> Ensemble:
+        return Ensemble((self.tree_,))
+
+    def apply(self, X: Any, check_input: bool = True) -> Array:
+        """The number of the leaf that each row of X reaches."""
+        return self._predict_with(X, Ensemble.leaves, check_input)[:, 0]
+
+    def decision_path(self, X: Any, check_input: bool = True) -> csr_matrix:
+        """The indicator, of shape (n_rows, node_count), of the nodes that each row passes through."""
+        leaves = to_host(self.apply(X, check_input))
+        return path_matrix(self.tree_, leaves)
+
+    def get_depth(self) -> int:
+        """The largest number of splits above a leaf."""
+        self._check_fitted()
+        return self.tree_.max_depth
+
+    def get_n_leaves(self) -> int:
+        """The number of leaves."""
+        self._check_fitted()
+        return self.tree_.n_leaves
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each feature's share of the total decrease in impurity."""
+        self._check_fitted()
+        return self.tree_.compute_feature_importances()
+
+
+class DecisionTreeClassifier(Classifier, SingleTree):
+    """An exact CART classifier that grows on a GPU or, with the same result, on the CPU."""
+
+    _parameter_constraints: ClassVar = SHARED_CONSTRAINTS | {
+        "criterion": [StrOptions(set(CLASSIFICATION_CRITERIA))],
+        "class_weight": [dict, list, StrOptions({"balanced"}), None],
+    }
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "gini",
+        splitter: str = "best",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = None,
+        random_state: Any = None,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        class_weight: Any = None,
+        ccp_alpha: float = 0.0,
+        monotonic_cst: Any = None,
+        categorical_features: Any = "from_dtype",
+        regularize_categories: bool = True,
+        missing: str = "learn",
+        max_surrogates: int = 5,
+        max_bins: int | None = None,
+        device: str = "auto",
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self._keep_parameters(locals())
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+class DecisionTreeRegressor(Regressor, SingleTree):
+    """An exact CART regressor that grows on a GPU or, with the same result, on the CPU."""
+
+    _parameter_constraints: ClassVar = SHARED_CONSTRAINTS | {
+        "criterion": [StrOptions(set(REGRESSION_CRITERIA))]
+    }
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "squared_error",
+        splitter: str = "best",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = None,
+        random_state: Any = None,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        ccp_alpha: float = 0.0,
+        monotonic_cst: Any = None,
+        categorical_features: Any = "from_dtype",
+        regularize_categories: bool = True,
+        missing: str = "learn",
+        max_surrogates: int = 5,
+        max_bins: int | None = None,
+        device: str = "auto",
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self._keep_parameters(locals())

@@ -1,0 +1,77 @@
+"""Functions that give the same bits on every CPU and GPU, built from correctly rounded operations alone."""
+
+import math
+
+import numpy as np
+
+from gputree.typing import Array, ArrayModule
+
+LN2 = 0.6931471805599453
+SUM_BITS = 60
+"""Fixed-point sums stay under 2**SUM_BITS, which leaves the scan kernels room for a sign and a status."""
+
+_SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
+_LN2_HEAD = 0.693145751953125  # few enough bits that a multiple of it is exact
+_LN2_TAIL = 1.4286068203094173e-06
+
+
+def power_of_two(exponent: Array) -> Array:
+    """``2.0 ** exponent`` for int64 exponents of normal numbers."""
+    return ((exponent + 1023) << 52).view(np.float64)
+
+
+def scale_below(xp: ArrayModule, bound: Array, bits: int = SUM_BITS) -> Array:
+    """The largest power of two that keeps ``bound * scale`` under ``2**bits``, short of overflow."""
+    exponent = (bits + 1022) - (bound.view(np.int64) >> 52)
+    return power_of_two(xp.minimum(exponent, 1022))
+
+
+def log(x: Array) -> Array:
+    """Natural logarithm of float64 values. It is finite at zero, so ``x * log(x)`` needs no special case."""
+    bits = x.view(np.int64)
+    exponent = bits - _SQRT_HALF_BITS
+    exponent >>= 52
+    mantissa = (bits - (exponent << 52)).view(np.float64)
+    ratio = mantissa - 1.0
+    mantissa += 1.0
+    ratio /= mantissa
+    square = ratio * ratio
+    series = square * (2 / 17)  # of 2 * atanh(ratio)
+    for odd in range(15, 1, -2):
+        series += 2 / odd
+        series *= square
+    series += 2.0
+    series *= ratio
+    series += exponent * LN2
+    return series
+
+
+def exp(xp: ArrayModule, x: Array) -> Array:
+    """Exponential of float64 values, saturating at ``exp(+-700)``."""
+    x = xp.clip(x, -700.0, 700.0)
+    exponent = xp.rint(x * (1 / LN2))
+    x -= exponent * _LN2_HEAD
+    x -= exponent * _LN2_TAIL
+    series = x * (1 / math.factorial(13))
+    for power in range(12, 0, -1):
+        series += 1 / math.factorial(power)
+        series *= x
+    series += 1.0
+    series *= power_of_two(exponent.astype(np.int64))
+    return series
+
+
+def mix(seeds: Array, salt: Array | int) -> Array:
+    """A counter-based hash of uint64 ``seeds`` and non-negative ``salt``: the SplitMix64 finaliser."""
+    step = np.uint64(salt + 1) if isinstance(salt, int) else (salt + 1).astype(np.uint64)
+    with np.errstate(over="ignore"):
+        state = seeds + step * np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        state ^= state >> np.uint64(shift)
+        state *= np.uint64(factor)
+    return state ^ (state >> np.uint64(31))
+
+
+def uniform(hashes: Array) -> Array:
+    """Map uint64 hashes to [0, 1)."""
+    return (hashes >> np.uint64(11)).astype(np.float64) * 2.0**-53

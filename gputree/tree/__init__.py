@@ -1,0 +1,1 @@
+"""The fitted tree, and all that reads only it: pruning, explaining, exporting and saving."""

@@ -1,0 +1,87 @@
+"""How the leaves of one or more trees make a prediction."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from gputree.backends.base import Backend
+from gputree.backends.routing import Router
+from gputree.portable_math import exp
+from gputree.tree.structure import Tree, router_of
+from gputree.typing import Array, ArrayModule
+
+Link = Literal["identity", "exp", "logistic", "softmax"]
+
+
+def apply_link(xp: ArrayModule, link: Link, raw: Array) -> Array:
+    """From raw scores (rows, scores) to predictions. The logistic link gives both classes' probabilities."""
+    if link == "identity":
+        return raw
+    if link == "exp":
+        return exp(xp, raw)
+    if link == "logistic":
+        odds = exp(xp, raw)
+        return xp.concatenate([1.0 / (1.0 + odds), odds / (1.0 + odds)], axis=1)
+    powers = exp(xp, raw - raw.max(axis=1, keepdims=True))
+    total = powers[:, 0].copy()
+    for column in range(1, raw.shape[1]):  # in a fixed order, for the same bits on every device
+        total += powers[:, column]
+    return powers / total[:, None]
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    """A tree, a forest or a boosted model.
+
+    Without ``start``, the raw score is the mean of the trees' flattened ``value``. With it, tree ``i`` adds
+    ``learning_rate`` times its value to score ``i % len(start)``.
+    """
+
+    trees: tuple[Tree, ...]
+    start: Array | None = None
+    learning_rate: float = 1.0
+    link: Link = "identity"
+
+    @cached_property
+    def router(self) -> Router:
+        return self.trees[0].router if len(self.trees) == 1 else router_of(self.trees)
+
+    @cached_property
+    def values(self) -> Array:
+        """What each node of the router adds to the raw score, in shape (nodes, width)."""
+        values = [tree.value.reshape(tree.node_count, -1) for tree in self.trees]
+        joined = values[0] if len(values) == 1 else np.concatenate(values)
+        return joined if self.start is None else joined * self.learning_rate
+
+    def kept_on(self, backend: Backend, name: str, make: Callable[[], Array]) -> Array:
+        """An array derived from the trees, made and copied to each device once."""
+        key = backend.xp, backend.name, name
+        if key not in self.router.prepared:
+            self.router.prepared[key] = backend.put(make())
+        return self.router.prepared[key]
+
+    def raw(self, backend: Backend, X: Array) -> Array:
+        values = self.kept_on(backend, "means" if self.start is None else "steps", lambda: self.values)
+        if self.start is not None:
+            return backend.accumulate(self.router, values, X, backend.put(self.start))
+        if len(self.trees) == 1:
+            return values.take(backend.leaves(self.router, X)[:, 0], axis=0)
+        sums = backend.accumulate(self.router, values, X, backend.xp.zeros(values.shape[1]))
+        sums /= len(self.trees)
+        return sums
+
+    def predict(self, backend: Backend, X: Array) -> Array:
+        """Values or class probabilities, in shape (rows, outputs * classes)."""
+        return apply_link(backend.xp, self.link, self.raw(backend, X))
+
+    def leaves(self, backend: Backend, X: Array) -> Array:
+        """Each row's leaf in each tree, in that tree's own numbering."""
+        leaves = backend.leaves(self.router, X)
+        if len(self.trees) > 1:
+            leaves -= self.kept_on(backend, "roots", lambda: self.router.roots)
+        return leaves

@@ -1,0 +1,145 @@
+"""The fitted tree: flat host arrays, numbered depth first and left first."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gputree.backends.routing import LEAF, Router, Rules
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    """A binary tree with the attribute names and shapes of scikit-learn's ``tree_``.
+
+    Attributes
+    ----------
+    children_left, children_right : ndarray of shape (node_count,)
+        -1 at a leaf.
+    feature, threshold : ndarray of shape (node_count,)
+        ``x[feature] <= threshold`` goes left; both are -2 at a leaf. The threshold is NaN for a split on
+        categories, and infinite for a split on whether the value is missing.
+    missing_go_to_left : ndarray of shape (node_count,)
+        The side of a row that neither the split nor a surrogate decides.
+    value : ndarray of shape (node_count, n_outputs, max_n_classes)
+        Class shares, or the predicted value.
+    impurity, n_node_samples, weighted_n_node_samples : ndarray of shape (node_count,)
+    gain : ndarray of shape (node_count,)
+        The split's decrease in weighted impurity over the root's weight; 0 at a leaf.
+    rules : Rules
+        The splits with their categories and surrogates.
+    """
+
+    n_features: int
+    n_classes: NDArray[np.int64]
+    children_left: NDArray[np.int64]
+    children_right: NDArray[np.int64]
+    rules: Rules
+    value: NDArray[np.float64]
+    impurity: NDArray[np.float64]
+    n_node_samples: NDArray[np.int64]
+    weighted_n_node_samples: NDArray[np.float64]
+    gain: NDArray[np.float64]
+
+    @property
+    def feature(self) -> NDArray[np.int64]:
+        return self.rules.feature[0]
+
+    @property
+    def threshold(self) -> NDArray[np.float64]:
+        return self.rules.threshold[0]
+
+    @property
+    def missing_go_to_left(self) -> NDArray[np.uint8]:
+        return self.rules.missing_left.view(np.uint8)
+
+    @property
+    def node_count(self) -> int:
+        return len(self.children_left)
+
+    capacity = node_count
+
+    @property
+    def n_leaves(self) -> int:
+        return (self.node_count + 1) // 2
+
+    @property
+    def n_outputs(self) -> int:
+        return self.value.shape[1]
+
+    @property
+    def max_n_classes(self) -> int:
+        return self.value.shape[2]
+
+    @cached_property
+    def max_depth(self) -> int:
+        return int(self.node_depths.max())
+
+    @cached_property
+    def subtree_ends(self) -> NDArray[np.int64]:
+        """The subtree of node ``i`` is ``range(i, subtree_ends[i])``."""
+        last = np.where(self.children_right == LEAF, np.arange(self.node_count), self.children_right)
+        while not np.array_equal(further := last.take(last), last):  # doubles its reach each time
+            last = further
+        return last + 1
+
+    @cached_property
+    def node_depths(self) -> NDArray[np.int64]:
+        """The number of splits above each node."""
+        return self._count_ancestors(self.children_left != LEAF)
+
+    @cached_property
+    def parents(self) -> NDArray[np.int64]:
+        """Each node's parent; -1 for the root."""
+        inner = np.flatnonzero(self.children_left != LEAF)
+        parents = np.full(self.node_count, -1)
+        parents[self.children_left[inner]] = parents[self.children_right[inner]] = inner
+        return parents
+
+    @cached_property
+    def router(self) -> Router:
+        return router_of([self])
+
+    def _count_ancestors(self, among: NDArray[np.bool_]) -> NDArray[np.int64]:
+        closed = np.bincount(self.subtree_ends[among], minlength=self.node_count + 1)[:-1]
+        return (among - closed).cumsum() - among
+
+    def collapse(self, to_leaf: NDArray[np.bool_]) -> Tree:
+        """The tree in which the marked nodes are leaves."""
+        survives = self._count_ancestors(to_leaf) == 0
+        kept, renumbered = np.flatnonzero(survives), survives.cumsum() - 1
+        is_inner = (~to_leaf & (self.children_left != LEAF))[kept]
+        with_blank = Rules.concatenate(np, [self.rules, Rules.blank(np, len(self.rules.feature), 1)])
+        return replace(
+            self,
+            children_left=np.where(is_inner, renumbered[self.children_left[kept]], LEAF),
+            children_right=np.where(is_inner, renumbered[self.children_right[kept]], LEAF),
+            rules=with_blank.take(np, np.where(is_inner, kept, self.node_count)),
+            value=self.value[kept],
+            impurity=self.impurity[kept],
+            n_node_samples=self.n_node_samples[kept],
+            weighted_n_node_samples=self.weighted_n_node_samples[kept],
+            gain=np.where(is_inner, self.gain[kept], 0.0),
+        )
+
+    def compute_feature_importances(self, normalize: bool = True) -> NDArray[np.float64]:
+        """The total gain of each feature's splits."""
+        inner = self.children_left != LEAF
+        totals = np.bincount(self.feature[inner], self.gain[inner], self.n_features).astype(np.float64)
+        return totals / totals.sum() if normalize and totals.any() else totals
+
+
+def router_of(trees: Sequence[Tree]) -> Router:
+    """One router for several trees, whose nodes are numbered on from one tree to the next."""
+    counts = np.array([tree.node_count for tree in trees])
+    roots = counts.cumsum() - counts
+    children = np.concatenate([np.stack([tree.children_left, tree.children_right], axis=1) for tree in trees])
+    children = np.where(
+        children == LEAF, np.arange(len(children))[:, None], children + roots.repeat(counts)[:, None]
+    )
+    rules = trees[0].rules if len(trees) == 1 else Rules.concatenate(np, [tree.rules for tree in trees])
+    return Router(rules, children, roots, np.array([tree.max_depth for tree in trees]))

@@ -1,0 +1,20 @@
+// Reading the feature matrix. CuPy compiles float32 arithmetic to flush denormals, so this works on the bits.
+#include "common.cuh"
+
+__device__ __forceinline__ double widen(double x) { return x; }
+
+__device__ __forceinline__ double widen(float x) {
+    const unsigned bits = __float_as_uint(x);
+    if (bits & 0x7f800000u) return (double)x;
+    const double magnitude = (double)(bits & 0x007fffffu) * 0x1p-149;
+    return bits >> 31 ? -magnitude : magnitude;
+}
+
+template <typename Real>
+struct Matrix {
+    const Real* data;
+    i64 row_step, column_step;
+
+    __device__ Real raw(i64 row, i64 column) const { return data[row * row_step + column * column_step]; }
+    __device__ double at(i64 row, i64 column) const { return widen(raw(row, column)); }
+};
