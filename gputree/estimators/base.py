@@ -30,7 +30,9 @@ from gputree.data.arrays import array_module, device_of
 from gputree.engine import Settings, Table
 from gputree.engine.criteria import Criterion
 from gputree.engine.footprint import fit_bytes
+from gputree.estimators.exporting import Exports
 from gputree.estimators.parameters import CLASSIFICATION_CRITERIA, REGRESSION_CRITERIA, SHARED_CONSTRAINTS
+from gputree.estimators.persistence import Persistent
 from gputree.tree.ensemble import Ensemble
 from gputree.typing import Array
 
@@ -65,7 +67,7 @@ Job = Callable[[Backend], dict[str, Any]]
 """Fits on a device, and returns the fitted attributes as host objects."""
 
 
-class Model(BaseEstimator, ABC):
+class Model(Exports, Persistent, BaseEstimator, ABC):
     _parameter_constraints: ClassVar[dict[str, list]] = SHARED_CONSTRAINTS
     __metadata_request__predict: ClassVar = {"check_input": UNUSED}
     __metadata_request__predict_proba: ClassVar = {"check_input": UNUSED}

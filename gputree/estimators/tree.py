@@ -15,6 +15,7 @@ from gputree.backends.base import Backend
 from gputree.data import to_host
 from gputree.engine import Root, Settings, grow
 from gputree.estimators.base import Classifier, Model, Regressor
+from gputree.estimators.explaining import Explains
 from gputree.estimators.parameters import (
     CLASSIFICATION_CRITERIA,
     REGRESSION_CRITERIA,
@@ -29,7 +30,7 @@ from gputree.tree.structure import Tree
 from gputree.typing import Array
 
 
-class SingleTree(MultiOutputMixin, Model):
+class SingleTree(Explains, MultiOutputMixin, Model):
     """What a model with one ``tree_`` can do."""
 
     __metadata_request__fit: ClassVar = {"check_input": UNUSED}

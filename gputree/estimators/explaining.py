@@ -1,0 +1,5 @@
+"""Explaining."""
+
+
+class Explains:
+    pass

@@ -1,0 +1,5 @@
+"""Exports."""
+
+
+class Exports:
+    pass

@@ -1,0 +1,5 @@
+"""Saving."""
+
+
+class Persistent:
+    pass
