@@ -4,6 +4,8 @@
 
 enum class Formula { quadratic, newton, poisson, agreement, gini, entropy };
 
+__device__ constexpr bool by_class(Formula formula) { return formula == Formula::gini || formula == Formula::entropy; }
+
 constexpr double NO_GAIN = -1.0;
 constexpr double ENTROPY_UNITS = 0x1p55;
 constexpr double NEWTON_NOISE = 0x1p-40;

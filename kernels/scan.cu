@@ -64,15 +64,33 @@ __device__ __forceinline__ void add_class_gains(double (&gain)[ITEMS], const Cut
     }
 }
 
+// The usual scans have variants of their own, which need far fewer registers: one output, and no
+// monotonic constraint. Each option allows those before it.
+enum class Options { none, weights, missing, any };
+
+// The most blocks that can share a multiprocessor with no registers spilled. They hide each other's look-back.
+__device__ constexpr int resident_blocks(Formula formula, Options options) {
+    if (by_class(formula)) return options == Options::none ? 2 : 1;
+    return options == Options::any ? 1 : options == Options::missing ? 2 : 3;
+}
+
 // Writes either each (column, node)'s best gain into `best`, which starts at NO_GAIN, or all to `cut_gains`.
-template <Formula FORMULA>
-__global__ void __launch_bounds__(THREADS)
+template <Formula FORMULA, Options OPTIONS>
+__global__ void __launch_bounds__(THREADS, resident_blocks(FORMULA, OPTIONS))
     scan(const i64* cells, i64 n_columns, const int* node_of, i64 n_nodes, const i64* weights, const i64* sums,
          const int* labels, i64 n_slots, int n_sums, int n_outputs, int n_classes, const i64* totals, const i64* bases,
          const i64* missing, bool missing_left, const double* factors, const i64* majority, double l2, i64 min_rows,
          const i64* min_weight, const double* bounds, const signed char* directions, u64* ticket, u64* chains,
          double* best, double* cut_gains) {
-    constexpr bool BY_CLASS = FORMULA == Formula::gini || FORMULA == Formula::entropy;
+    constexpr bool BY_CLASS = by_class(FORMULA);
+    if constexpr (OPTIONS != Options::any) {
+        directions = nullptr;
+        n_sums = BY_CLASS ? 0 : 1;
+        n_outputs = BY_CLASS ? 1 : 0;
+        if (!BY_CLASS) factors = nullptr;
+    }
+    if constexpr (OPTIONS < Options::missing) missing = nullptr;
+    if constexpr (OPTIONS == Options::none) weights = majority = nullptr;
     const Channels rows = {weights, sums, labels, n_slots, n_sums, n_outputs, n_classes};
     // Neighbouring tickets take the same slots of different columns, so their gathers share the cache.
     const i64 job = take_ticket(ticket), column = job % n_columns, tile = job / n_columns;

@@ -11,7 +11,7 @@ _OUTPUT_BYTES = 64
 def tree_bytes(backend: Backend, n_rows: int, n_columns: int, n_outputs: int, settings: Settings) -> int:
     """What each tree of a frontier takes."""
     if keeps_columns_sorted(backend.resort_cost, n_columns, settings):
-        cell_bytes = 10 if backend.partitions_in_place else 18
+        cell_bytes = 10.0 if backend.partitions_in_place else 18
     else:
         cell_bytes = 12 * (settings.max_features or n_columns) / n_columns
     return int(n_rows * (n_columns * cell_bytes + _ROW_BYTES + n_outputs * _OUTPUT_BYTES))

@@ -96,7 +96,7 @@ class _Growth:
         bounds = None if self.monotonic is None else bound_values(level, summary)
         units = summary.scores.totals[summary.scores.weight_channel]
         weight = real(units) * summary.weight_unit
-        root_weight = nodes.setdefault("root_weight", weight)
+        root_weight: Array = nodes.setdefault("root_weight", weight)
         nodes["number"] = self.record.add_nodes(sizes, weight, summary.value, summary.impurity)
         nodes["gain_unit"] = summary.weight_unit / root_weight * summary.gain_unit
 

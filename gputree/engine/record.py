@@ -45,11 +45,11 @@ class Record:
 
         steps, first_split, first_child = [], 0, n_roots
         for width in widths:
-            children = (
+            sides = (
                 slice(first_child, first_child + width),
                 slice(first_child + width, first_child + 2 * width),
             )
-            steps.append((parents[first_split : first_split + width], *children))
+            steps.append((parents[first_split : first_split + width], *sides))
             first_split, first_child = first_split + width, first_child + 2 * width
         extent = np.ones(n_nodes, dtype=np.int64)
         for above, left, right in reversed(steps):

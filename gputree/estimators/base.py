@@ -89,7 +89,7 @@ class Model(Exports, Persistent, BaseEstimator, ABC):
 
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's arguments as they are, as scikit-learn asks."""
-        vars(self).update(
+        self.__dict__.update(
             (name, value) for name, value in arguments.items() if name not in ("self", "__class__")
         )
 

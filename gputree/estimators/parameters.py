@@ -1,6 +1,7 @@
 """The parameters that all estimators share: what is valid, and what they mean to the engine."""
 
 import math
+from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any
 
@@ -10,10 +11,18 @@ from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
 from gputree.data import Schema
 from gputree.engine import Settings
-from gputree.engine.criteria import AbsoluteError, Entropy, Gini, Poisson, SquaredError
+from gputree.engine.criteria import AbsoluteError, Criterion, Entropy, Gini, Poisson, SquaredError
 
-CLASSIFICATION_CRITERIA = {"gini": Gini, "entropy": Entropy, "log_loss": Entropy}
-REGRESSION_CRITERIA = {"squared_error": SquaredError, "poisson": Poisson, "absolute_error": AbsoluteError}
+CLASSIFICATION_CRITERIA: dict[str, Callable[..., Criterion]] = {
+    "gini": Gini,
+    "entropy": Entropy,
+    "log_loss": Entropy,
+}
+REGRESSION_CRITERIA: dict[str, Callable[[], Criterion]] = {
+    "squared_error": SquaredError,
+    "poisson": Poisson,
+    "absolute_error": AbsoluteError,
+}
 
 SHARED_CONSTRAINTS: dict[str, list] = {
     "splitter": [StrOptions({"best", "random"})],

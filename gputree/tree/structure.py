@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -44,6 +44,10 @@ class Tree:
     n_node_samples: NDArray[np.int64]
     weighted_n_node_samples: NDArray[np.float64]
     gain: NDArray[np.float64]
+
+    def __getstate__(self) -> dict[str, object]:
+        """The fields alone: the cached router may hold device arrays."""
+        return {item.name: getattr(self, item.name) for item in fields(self)}
 
     @property
     def feature(self) -> NDArray[np.int64]:

@@ -22,6 +22,21 @@ def _matrix(X: Array) -> tuple[Array, int, int]:
     return (X, X.shape[1], 1) if X.flags.c_contiguous else (X.T, 1, len(X))
 
 
+def _sort_parts(n_columns: int, n_rows: int) -> list[slice]:
+    """A sort takes several times its keys' memory, so it gets at most an eighth of the columns."""
+    return even_slices(n_columns, min(CHUNK_CELLS // n_rows, max(n_columns // 8, 2**14 // n_rows)))
+
+
+def _scan_variant(scores: Scores, missing: Missing, directions: Array | None) -> str:
+    if directions is not None or len(scores.sums) + len(scores.class_channels) > 1:
+        options = "any"
+    elif missing != Missing.RIGHT:
+        options = "missing"
+    else:
+        options = "none" if scores.weights is None else "weights"
+    return f"scan<Formula::{scores.formula.name.lower()}, Options::{options}>"
+
+
 class CudaBackend(Backend):
     syncs_are_free = False
     partitions_in_place = False
@@ -41,7 +56,12 @@ class CudaBackend(Backend):
         self._device.__exit__(*exception)
 
     def put(self, array: Array) -> Array:
-        return self.xp.asarray(array)
+        if not isinstance(array, np.ndarray) or array.size < CHUNK_CELLS:
+            return self.xp.asarray(array)
+        # asarray would first pin and fill a host buffer of the same size, which takes longer than the copy.
+        copy = self.xp.empty(array.shape, array.dtype, order="F" if array.flags.f_contiguous else "C")
+        copy.set(array)
+        return copy
 
     def get(self, array: Array) -> Array:
         return array.get()
@@ -96,7 +116,7 @@ class CudaBackend(Backend):
         xp, n_rows, is_single = self.xp, len(X), X.dtype == np.float32
         cells, features = xp.empty((len(features), n_rows), dtype=np.int64), self.put(features)
         whole = self.segments(xp.full(1, n_rows, dtype=np.int64), n_rows)
-        for part in self.chunks(len(features), n_rows):
+        for part in _sort_parts(len(features), n_rows):
             keys = xp.empty(cells[part].shape, dtype=np.int32 if is_single else np.int64)
             variant, n_blocks = (
                 f"sort_keys<{'float, int' if is_single else 'double, i64'}>",
@@ -186,7 +206,7 @@ class CudaBackend(Backend):
                 launch(xp, "sum_missing", width * n_tiles, *rows, absent)
             launch(
                 xp,
-                f"scan<Formula::{scores.formula.name.lower()}>",
+                _scan_variant(scores, missing, directions),
                 width * n_tiles,
                 *rows,
                 *(totals, bases, absent, missing == Missing.LEFT),

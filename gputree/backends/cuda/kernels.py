@@ -22,8 +22,9 @@ VARIANTS = {
     "histogram.cu": ["histogram<unsigned char>", "histogram<unsigned short>"],
     "partition.cu": ["partition", "select_positions"],
     "scan.cu": [
-        f"scan<Formula::{name}>"
+        f"scan<Formula::{name}, Options::{options}>"
         for name in ("quadratic", "newton", "poisson", "agreement", "gini", "entropy")
+        for options in ("none", "weights", "missing", "any")
     ],
     "segments.cu": [
         "sum_by_class",

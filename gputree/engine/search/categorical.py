@@ -119,7 +119,7 @@ def _ordering_sums(groups: Groups) -> list[Array]:
 
 
 def best_division(groups: Groups, guarded: bool) -> Division:
-    xp, by_node, scores = groups.by_node.xp, groups.by_node, groups.batch.scores
+    by_node, scores = groups.by_node, groups.batch.scores
     division = no_division(groups)
     if not _ordering_is_optimal(groups.batch):
         few_levels = by_node.sum(~groups.is_missing) <= MAX_ENUMERATED_LEVELS

@@ -83,7 +83,7 @@ class Groups:
         return absolute_gains(self.batch, self.slots, wholes, xp.arange(segments.count), node, left, right)
 
     def run_gains(self, alone: bool) -> Array:
-        """For each group, the gain of sending it left, either ``alone`` or with those before it in its node."""
+        """For each group, the gain of sending it left, ``alone`` or with those before it in its node."""
         xp, by_node = self.by_node.xp, self.by_node
         if self.batch.scores.formula == Formula.ABSOLUTE:
             first, last = by_node.spread(self.batch.segments.starts), by_node.spread(self.batch.segments.ends)

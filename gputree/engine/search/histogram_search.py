@@ -25,6 +25,7 @@ class HistogramSearch(OrderedSearch):
         )
         self.n_drawn = n_drawn
         self._histograms: Array | None = None
+        self._places: Array = None
 
     def build(self, level: Level, scores: Scores, is_open: Array, stale: Array | None) -> bool:
         """Make the level's histograms, unless sorting its rows is cheaper than that many bins."""

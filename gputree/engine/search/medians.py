@@ -38,7 +38,7 @@ def running_sums(xp: ArrayModule, values: Array) -> Array:
 def _descend(
     xp: ArrayModule, ranks: Array, sums: Array, weights: Array | None, sets: list[Ranges], needs: list[Array]
 ) -> list[tuple[Array, Array, Array]]:
-    """For each set, the least rank at which its weight reaches its need, and the weight and sum below that rank."""
+    """For each set, the least rank at which its weight meets its need, and the weight and sum below it."""
     size = len(ranks) + 1
     positions = xp.arange(size)
     sets = list(sets)
@@ -80,7 +80,7 @@ def absolute_gains(
     right: Ranges,
     directions: Array | None = None,
 ) -> Array:
-    """The gain, or NO_GAIN, of dividing ``wholes[owner]`` into ``left`` and ``right``: ranges of ``slots``."""
+    """The gain, or NO_GAIN, of dividing ``wholes[owner]`` into two sides, all ranges of ``slots``."""
     xp, scores = batch.backend.xp, batch.scores
     assert scores.ranks is not None and scores.sorted_values is not None
     node = whole_nodes.take(owner)

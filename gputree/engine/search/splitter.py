@@ -96,7 +96,7 @@ class Splitter:
     def _best_keys(
         self, search: OrderedSearch, batch: Batch, turns: range, divisions: list[tuple[int, Division]]
     ) -> Array:
-        """The key of each node's best candidate among the features at these turns, or its first past the draw."""
+        """Each node's best key among the features at these turns; past the draw, its first."""
         table, backend, xp = self.table, batch.backend, batch.backend.xp
         draw, loss = self.order.draw(batch.seeds), None if turns.start else batch.scores.loss
         sampled = self.n_drawn < table.n_columns
@@ -117,7 +117,7 @@ class Splitter:
             xp.maximum(keys, self.order.keys(draw, part.chosen, gains, loss).max(axis=0), out=keys)
 
         categorical = range(table.n_ordered, table.n_columns)
-        chance_gain = None
+        chance_gain: Array = None
         if any(is_guarded(table, self.settings, column) for column in categorical):
             chance_gain = self.criterion.chance_gain(batch.segments, batch.scores)
 
