@@ -182,6 +182,12 @@ class ndarray:
         machine.counts.bytes_to_host += self.nbytes
         return self._data.copy(order)
 
+    def set(self, arr):
+        if not isinstance(arr, np.ndarray) or (arr.dtype, arr.shape) != (self.dtype, self.shape):
+            raise TypeError("set takes a NumPy array of the same dtype and shape")
+        machine.counts.bytes_to_device += self.nbytes
+        self._on_current_device()[...] = arr
+
     def item(self):
         return self.get().item()
 

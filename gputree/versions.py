@@ -1,0 +1,42 @@
+"""A report of versions and devices, for bug reports and benchmarks."""
+
+import platform
+from importlib import metadata
+
+from gputree.backends.cpu.threads import thread_count
+from gputree.backends.devices import DeviceError, open_gpu
+from gputree.memory import format_bytes
+
+
+def _version(package: str) -> str:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return "not installed"
+
+
+def versions() -> dict[str, str]:
+    """What ``show_versions`` prints."""
+    report = {
+        package: _version(package) for package in ("gputree", "numpy", "scipy", "scikit-learn", "narwhals")
+    }
+    report["python"] = f"{platform.python_version()} on {platform.platform()}"
+    report["cpu"] = f"{thread_count(None)} threads"
+    try:
+        cupy = open_gpu().xp
+    except DeviceError as error:
+        return report | {"cuda": str(error)}
+    runtime = cupy.cuda.runtime
+    report["cupy"] = cupy.__version__
+    report["cuda"] = f"runtime {runtime.runtimeGetVersion()}, driver {runtime.driverGetVersion()}"
+    for index in range(runtime.getDeviceCount()):
+        card = runtime.getDeviceProperties(index)
+        memory = format_bytes(card["totalGlobalMem"])
+        report[f"cuda:{index}"] = f"{card['name'].decode()}, sm_{card['major']}{card['minor']}, {memory}"
+    return report
+
+
+def show_versions() -> None:
+    """Print the versions of gputree and its dependencies, and the devices, or why no GPU can be used."""
+    for name, text in versions().items():
+        print(f"{name:>12}: {text}")

@@ -1,0 +1,167 @@
+"""Each backend's passes against plain NumPy, at sizes around the kernels' tile."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from gputree.backends.base import MISSING_RANK, SLOT_MASK
+from gputree.backends.cuda.kernels import TILE
+from gputree.backends.scores import NO_GAIN, Formula, Missing, Scores
+
+# The last is more tiles than one look-back window, and more than one block of the NumPy backend.
+LENGTHS = [1, TILE - 1, TILE, TILE + 1, 70 * TILE + 3]
+
+
+@pytest.fixture(params=["one node", "mixed", "tiny nodes"])
+def layout(request):
+    return request.param
+
+
+def node_sizes(layout, length):
+    rng = np.random.default_rng(length)
+    chance = {"one node": 0, "mixed": 0.2 * (np.arange(length - 1) % 40_000 < 500), "tiny nodes": 0.4}[layout]
+    return np.diff(np.flatnonzero(np.r_[True, rng.random(length - 1) < chance, True]))
+
+
+def nodes_of(sizes):
+    return np.arange(len(sizes)).repeat(sizes)
+
+
+def reduced(ufunc, values, sizes, start):
+    result = np.full(len(sizes), start, dtype=values.dtype)
+    ufunc.at(result, nodes_of(sizes), values)
+    return result
+
+
+def sorted_cells(ranks, sizes):
+    order = np.stack([np.lexsort((column, nodes_of(sizes))) for column in ranks])
+    return np.take_along_axis(ranks, order, axis=1).astype(np.int64) << 32 | order
+
+
+@pytest.mark.parametrize("length", LENGTHS)
+def test_segment_reductions(backend, layout, length):
+    rng, sizes = np.random.default_rng(0), node_sizes(layout, length)
+    integers, reals, mask = (
+        rng.integers(-(2**40), 2**40, length),
+        rng.normal(size=length),
+        rng.random(length) < 0.3,
+    )
+    labels = rng.integers(0, 5, length, dtype=np.int32)
+    segments, put, get = backend.segments(backend.put(sizes), length), backend.put, backend.get
+    assert_array_equal(get(segments.sum(put(integers))), reduced(np.add, integers, sizes, 0))
+    assert_array_equal(get(segments.sum(put(mask))), reduced(np.add, mask.astype(int), sizes, 0))
+    assert_array_equal(get(segments.min(put(reals))), reduced(np.minimum, reals, sizes, np.inf))
+    assert_array_equal(get(segments.max(put(reals))), reduced(np.maximum, reals, sizes, -np.inf))
+    first = reduced(np.minimum, np.where(mask, np.arange(length), length), sizes, length)
+    assert_array_equal(get(segments.first(put(mask))), np.minimum(first, sizes.cumsum() - 1))
+    by_class = [reduced(np.add, integers * (labels == label), sizes, 0) for label in range(5)]
+    assert_array_equal(get(segments.sum_by_class(put(labels), put(integers), 5)), by_class)
+    assert_array_equal(get(backend.select(put(mask), int(mask.sum()))), np.flatnonzero(mask))
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_presort_orders_every_kind_of_float(backend, dtype, order):
+    info, one = np.finfo(dtype), dtype(1)
+    kinds = [
+        0.0,
+        -0.0,
+        np.nan,
+        -np.nan,
+        info.max,
+        info.min,
+        info.smallest_subnormal,
+        -info.smallest_subnormal,
+    ]
+    kinds += [2 * info.smallest_subnormal, one, np.nextafter(one, 2 * one), np.nextafter(one, 0 * one), -one]
+    X = np.random.default_rng(0).choice(np.array(kinds, dtype=dtype), (300, 3)).copy(order)
+    features = np.array([2, 0])
+    for cells, column in zip(
+        backend.get(backend.presort(backend.put(X), features)), X.T[features], strict=True
+    ):
+        values, ranks = column[cells & SLOT_MASK], cells >> 32
+        assert_array_equal(np.sort(cells & SLOT_MASK), np.arange(300))
+        assert_array_equal(values, np.sort(column))
+        assert_array_equal(ranks == MISSING_RANK, np.isnan(values))
+        assert_array_equal(np.diff(ranks) > 0, (values[1:] != values[:-1]) & ~np.isnan(values[:-1]))
+    gathered = backend.values(backend.put(X), backend.xp.arange(300), backend.put(features[:, None]))
+    assert_array_equal(backend.get(gathered), X.T[features].astype(np.float64))
+
+
+@pytest.mark.parametrize("length", LENGTHS)
+def test_sort_and_partition(backend, layout, length):
+    rng, sizes = np.random.default_rng(1), node_sizes(layout, length)
+    ranks = rng.choice(np.array([-(2**31) + 1, -5, 0, 7, MISSING_RANK], dtype=np.int32), (2, length))
+    expected = sorted_cells(ranks, sizes)
+    cells = backend.sort_segments(backend.segments(backend.put(sizes), length), backend.put(ranks))
+    assert_array_equal(backend.get(cells), expected)
+
+    side = rng.integers(0, 3, length) * (np.arange(length) > 0)  # left, right or dropped
+    source = side.argsort(kind="stable")[: np.count_nonzero(side < 2)]
+    target = np.full(length, -1, dtype=np.int32)
+    target[source] = np.arange(len(source))
+    out = backend.xp.empty((2, len(source)), dtype=np.int64)
+    backend.partition(cells, backend.put(target), out, 0, int(np.count_nonzero(side == 0)))
+    for moved, column in zip(backend.get(out), expected, strict=True):
+        kept = column[side[column & SLOT_MASK].argsort(kind="stable")[: len(source)]]
+        assert_array_equal(moved, kept & ~SLOT_MASK | target[kept & SLOT_MASK])
+
+
+def weighted_scores(backend, sizes, weights, sums, formula):
+    totals = np.stack([sizes, reduced(np.add, weights, sizes, 0), reduced(np.add, sums, sizes, 0)])
+    return Scores(formula, *map(backend.put, (totals, np.zeros(len(sizes)), weights, sums[None])))
+
+
+@pytest.mark.parametrize("missing", Missing)
+@pytest.mark.parametrize("length", LENGTHS)
+def test_scan_restarts_its_sums_in_every_node(backend, layout, length, missing):
+    rng, sizes = np.random.default_rng(2), node_sizes(layout, length)
+    ranks = np.where(
+        rng.random((3, length)) < 0.1, MISSING_RANK, rng.integers(0, length, (3, length))
+    ).astype(np.int32)
+    cells, node = sorted_cells(ranks, sizes), nodes_of(sizes)
+    # So large that the sums along a whole column of tiny nodes wrap round.
+    weights = rng.integers(1, 2**59 // sizes[node])
+    sums = weights * rng.choice([-1, 1, 1], length)
+
+    expected = np.empty(cells.shape)
+    for column, own in zip(expected, cells, strict=True):
+        left, whole = [], []
+        for values in (np.ones(length, dtype=int), weights[own & SLOT_MASK], sums[own & SLOT_MASK]):
+            total = reduced(np.add, values, sizes, 0)
+            absent = reduced(np.add, values * (own >> 32 == MISSING_RANK), sizes, 0)[node]
+            left.append(values.cumsum() - (total.cumsum() - total)[node] + absent * (missing == Missing.LEFT))
+            whole.append(total[node] - absent * (missing == Missing.IGNORED))
+        allowed = (left[0] < whole[0]) & (own >> 32 != np.roll(own, -1) >> 32)
+        column[:] = np.where(allowed, whole[1] + abs(2 * left[2] - whole[2]), NO_GAIN)
+
+    scores = weighted_scores(backend, sizes, weights, sums, Formula.AGREEMENT)
+    arguments = backend.put(cells), backend.segments(backend.put(sizes), length), scores, missing, None
+    with np.errstate(all="ignore"):
+        assert_array_equal(backend.get(backend.scan(*arguments, per_cut=True)), expected)
+        assert_array_equal(
+            backend.get(backend.scan(*arguments)), [reduced(np.maximum, c, sizes, -9) for c in expected]
+        )
+
+
+@pytest.mark.parametrize(("n_columns", "n_bins"), [(1, 2), (20, 256), (2, 3000)])
+@pytest.mark.parametrize("length", [1, 9001])
+def test_histogram(backend, layout, length, n_columns, n_bins):
+    rng, sizes = np.random.default_rng(3), node_sizes(layout, length)
+    codes = rng.integers(0, n_bins, (length + 5, n_columns)).astype(np.min_scalar_type(n_bins - 1))
+    rows, weights, sums = rng.permutation(length + 5)[:length], *rng.integers(-(2**40), 2**40, (2, length))
+    built = np.r_[0, 1 + rng.permutation(len(sizes) - 1)][:6]
+    places = np.full(len(sizes), -1)
+    places[built] = np.arange(len(built))[::-1]
+    expected, place = np.zeros((3, len(built), n_columns, n_bins), dtype=np.int64), places.repeat(sizes)
+    for channel, values in zip(expected, (np.ones_like(sums), weights, sums), strict=True):
+        own = place >= 0
+        np.add.at(channel, (place[own, None], np.arange(n_columns), codes[rows[own]]), values[own, None])
+
+    out, segments = (
+        backend.xp.zeros(expected.shape, dtype=np.int64),
+        backend.segments(backend.put(sizes), length),
+    )
+    scores = weighted_scores(backend, sizes, weights, sums, Formula.NEWTON)
+    backend.histogram(backend.put(codes), backend.put(rows), segments, scores, backend.put(places), out)
+    assert_array_equal(backend.get(out), expected)
