@@ -1,0 +1,53 @@
+"""The estimators that a stored model may name, and what each of their attributes is."""
+
+import inspect
+from functools import cache, cached_property
+from typing import Any
+
+import gputree
+
+ESTIMATORS = tuple(
+    f"{family}{task}{suffix}"
+    for family, suffix in [
+        ("DecisionTree", ""),
+        ("DecisionTree", "CV"),
+        ("RandomForest", ""),
+        ("ExtraTrees", ""),
+        ("GradientBoosting", ""),
+    ]
+    for task in ("Classifier", "Regressor")
+)
+
+
+def public_class(name: str) -> type:
+    if name not in ESTIMATORS:
+        raise ValueError(f"{name!r} is not an estimator of gputree")
+    return getattr(gputree, name)
+
+
+def is_public(cls: type) -> bool:
+    """False for a user's subclass."""
+    return cls.__name__ in ESTIMATORS and public_class(cls.__name__) is cls
+
+
+def is_fitted_name(name: str) -> bool:
+    return name.endswith("_") and not name.startswith("__")
+
+
+@cache
+def default_parameters(cls: type) -> dict[str, Any]:
+    """They complete a model that was stored before a parameter was added."""
+    parameters = inspect.signature(cls).parameters.values()
+    return {each.name: each.default for each in parameters if each.default is not each.empty}
+
+
+@cache
+def _caches(cls: type) -> set[str]:
+    ours = [base for base in cls.__mro__ if base.__module__.startswith("gputree.")]
+    return {name for base in ours for name, item in vars(base).items() if isinstance(item, cached_property)}
+
+
+def lasting_attributes(model: Any) -> dict[str, Any]:
+    """The instance's attributes without its caches, which may hold device arrays."""
+    caches = _caches(type(model))
+    return {name: value for name, value in vars(model).items() if name not in caches}
