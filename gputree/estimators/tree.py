@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.sparse import csr_matrix
-from sklearn.base import MultiOutputMixin
-from sklearn.utils import Tags
-from sklearn.utils._param_validation import StrOptions
+from sklearn.base import MultiOutputMixin, clone
+from sklearn.utils import Bunch, Tags
+from sklearn.utils._param_validation import Interval, StrOptions, validate_params
 from sklearn.utils.metadata_routing import UNUSED
 
 from gputree.backends.base import Backend
 from gputree.data import to_host
 from gputree.engine import Root, Settings, grow
-from gputree.estimators.base import Classifier, Model, Regressor
+from gputree.engine.criteria import Criterion
+from gputree.estimators.base import Classifier, Model, Problem, Regressor
 from gputree.estimators.explaining import Explains
 from gputree.estimators.parameters import (
     CLASSIFICATION_CRITERIA,
@@ -26,8 +29,105 @@ from gputree.estimators.parameters import (
 from gputree.estimators.progress import progress_bar
 from gputree.tree.ensemble import Ensemble
 from gputree.tree.paths import path_matrix
+from gputree.tree.pruning import PruningPath, prune
 from gputree.tree.structure import Tree
 from gputree.typing import Array
+
+_DOC = """{summary}
+
+Parameters
+----------
+{parameters}
+splitter : {{"best", "random"}}, default="best"
+    Try every cut of each feature, or one cut drawn at random.
+max_depth : int, default=None
+    The most splits above a leaf. None sets no limit.
+min_samples_split : int or float, default=2
+    The fewest rows that a node needs to be split. A float is a share of all rows, rounded up.
+min_samples_leaf : int or float, default=1
+    The fewest rows in a leaf. A float is a share of all rows, rounded up.
+min_weight_fraction_leaf : float, default=0.0
+    The least share of the total weight in a leaf.
+max_features : int, float or {{"sqrt", "log2"}}, default=None
+    How many features each node draws: a number, a share, or that function of their count. None takes all.
+    A node keeps looking past features that are constant in it.
+random_state : int or RandomState, default=None
+    Breaks ties between features, and seeds ``max_features`` and ``splitter="random"``. None is a fixed
+    seed without those two, and NumPy's global state with them.
+max_leaf_nodes : int, default=None
+    Grow the best splits first, up to this many leaves.
+min_impurity_decrease : float, default=0.0
+    The least that a split must lower the impurity, times the node's share of the total weight.
+monotonic_cst : array-like of shape (n_features,) or dict, default=None
+    1 where the prediction may only rise with a feature, -1 where it may only fall, 0 where it is free. A
+    dict is keyed by column name. For one output and, in a classifier, the second of two classes.
+categorical_features : "from_dtype", array-like or None, default="from_dtype"
+    The columns to split into two sets of levels, by name, index or mask. "from_dtype" takes a frame's text
+    and unordered category columns. A level that was not seen in ``fit`` counts as missing.
+regularize_categories : bool, default=True
+    Keep columns of more than 32 levels from winning splits by chance. False gives the textbook search.
+missing : {{"learn", "surrogate", "both"}}, default="learn"
+    "learn" tries the missing rows on each side of every split. "surrogate" chooses a split on the rows
+    that have the feature, and routes the others by the features that best mimic it, then to the majority
+    side. "both" uses the learned side where a node saw missing rows, and surrogates elsewhere.
+max_surrogates : int, default=5
+    The most surrogates kept for a split, unless ``missing="learn"``.
+max_bins : int, default=None
+    Cut only between this many bins (2 to 65,535) of each ordered feature. None tries every cut.
+device : str, default="auto"
+    "cpu", "cuda" or "cuda:N". "auto" takes a GPU, if there is one, for large data and for data that lies
+    on it. The tree is the same on every device.
+n_jobs : int, default=None
+    The number of CPU threads. None and -1 use every core, and -2 all but one. It does not change the tree.
+verbose : bool, default=False
+    Show a progress bar.
+
+Attributes
+----------
+{attributes}tree_ : gputree.tree.structure.Tree
+    The nodes, as flat arrays with scikit-learn's names.
+feature_importances_ : ndarray of shape (n_features,)
+    Each feature's share of the total decrease in impurity.
+feature_names_in_ : ndarray of shape (n_features,)
+    The column names, if X had them.
+n_features_in_, n_outputs_ : int
+    The number of columns of X and of y.
+max_features_ : int
+    The number of features that ``max_features`` stood for.
+device_ : str
+    Where the tree was grown.
+"""
+_CLASSIFIER_PARAMETERS = """\
+criterion : {"gini", "entropy", "log_loss"}, default="gini"
+    The impurity. The last two both mean entropy, in bits.
+class_weight : dict, list of dict or "balanced", default=None
+    A weight for each label, with a dict for each output; it multiplies ``sample_weight``. "balanced"
+    is inversely proportional to the number of rows in each class.
+"""
+_CLASSIFIER_ATTRIBUTES = """\
+classes_ : ndarray of shape (n_classes,), or a list of them for several outputs
+    The sorted labels.
+n_classes_ : int, or an array of them for several outputs
+    The number of labels.
+"""
+_REGRESSOR_PARAMETERS = """\
+criterion : {"squared_error", "absolute_error", "poisson"}, default="squared_error"
+    The loss. A leaf predicts its median under "absolute_error", and its mean otherwise. "poisson" is half
+    the Poisson deviance, and needs targets of 0 or more.
+"""
+_CCP_ALPHA = """\
+ccp_alpha : float, default=0.0
+    The cost of a leaf: the tree is pruned to the smallest subtree that minimises the weighted mean
+    impurity of its leaves plus ``ccp_alpha`` times their number. 0 does not prune."""
+
+
+def tree_doc(summary: str, *, classifies: bool, parameters: str = _CCP_ALPHA, attributes: str = "") -> str:
+    """The docstring of a tree estimator, given the entries that describe how it is pruned."""
+    return _DOC.format(
+        summary=summary,
+        parameters=(_CLASSIFIER_PARAMETERS if classifies else _REGRESSOR_PARAMETERS) + parameters,
+        attributes=attributes + (_CLASSIFIER_ATTRIBUTES if classifies else ""),
+    )
 
 
 class SingleTree(Explains, MultiOutputMixin, Model):
@@ -38,6 +138,14 @@ class SingleTree(Explains, MultiOutputMixin, Model):
     splitter: str
     random_state: Any
     verbose: Any
+    ccp_alpha: float
+
+    @abstractmethod
+    def _criterion(self, problem: Problem, settings: Settings) -> Criterion: ...
+
+    def _plain_clone(self) -> SingleTree:
+        """An unfitted model that would grow this tree and prune it at a given ``ccp_alpha``."""
+        return clone(self)
 
     def _settings(self, schema: Any, n_rows: int) -> Settings:
         return settings_of(self, schema, n_rows, random_cuts=self.splitter == "random")
@@ -46,7 +154,7 @@ class SingleTree(Explains, MultiOutputMixin, Model):
         return draw_seed(self.random_state, samples=settings.random_cuts or settings.max_features is not None)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
-        """Grow the tree.
+        """Grow the tree, and prune it at ``ccp_alpha``.
 
         Parameters
         ----------
@@ -56,6 +164,10 @@ class SingleTree(Explains, MultiOutputMixin, Model):
             Rows of weight 0 are left out.
         check_input : bool, default=True
             Accepted as in scikit-learn. The checks are a negligible part of a fit, so they are always made.
+
+        Returns
+        -------
+        self
         """
         problem = self._problem(X, y, sample_weight)
         n_rows, n_features = problem.X.shape
@@ -67,9 +179,55 @@ class SingleTree(Explains, MultiOutputMixin, Model):
             root = Root.of(backend, data.targets, data.weights, seed)
             with progress_bar(self.verbose, n_rows, "row") as report:
                 (tree,) = grow(table, criterion, [root], settings, lambda n_open: report(n_rows - n_open))
-            return {"tree_": tree, "max_features_": settings.max_features or n_features}
+            return {
+                "tree_": prune(tree, self.ccp_alpha),
+                "max_features_": settings.max_features or n_features,
+            }
 
         return self._run(problem, job)
+
+    def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
+        """Grow an unpruned tree and list the steps by which pruning takes it apart. The model is not changed.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in ``fit``.
+
+        Returns
+        -------
+        Bunch of arrays of shape (n_steps,)
+            ``ccp_alphas`` ascends strictly from 0, and holds the least alpha that gives each subtree.
+            ``impurities`` is the weighted mean impurity of its leaves, and ``n_leaves`` their number.
+        """
+        path = PruningPath.of(self._plain_clone().set_params(ccp_alpha=0.0).fit(X, y, sample_weight).tree_)
+        return Bunch(ccp_alphas=path.alphas, impurities=path.impurities, n_leaves=path.n_leaves)
+
+    @validate_params(
+        {"ccp_alpha": [Interval(Real, 0, None, closed="left")]}, prefer_skip_nested_validation=True
+    )
+    def prune(self, ccp_alpha: float) -> SingleTree:
+        """A new fitted model with this tree pruned, without growing it again.
+
+        Parameters
+        ----------
+        ccp_alpha : float
+            The cost of a leaf. Branches that are already pruned do not come back.
+
+        Returns
+        -------
+        DecisionTreeClassifier or DecisionTreeRegressor
+            Its ``ccp_alpha`` is the larger of this one and the model's own, so a refit gives the same tree.
+        """
+        self._check_fitted()
+        model = self._plain_clone()
+        model.ccp_alpha = max(model.ccp_alpha, ccp_alpha)
+        fitted = {
+            name: value
+            for name, value in vars(self).items()
+            if name.endswith("_") and name not in ("ccp_alpha_", "cv_results_")
+        }
+        return model._set_fitted(fitted | {"_schema": self._schema, "tree_": prune(self.tree_, ccp_alpha)})
 
     def _make_ensemble(self) -> Ensemble:
         return Ensemble((self.tree_,))
@@ -101,7 +259,9 @@ class SingleTree(Explains, MultiOutputMixin, Model):
 
 
 class DecisionTreeClassifier(Classifier, SingleTree):
-    """An exact CART classifier that grows on a GPU or, with the same result, on the CPU."""
+    __doc__ = tree_doc(
+        "An exact CART classifier that grows on a GPU or, with the same result, on the CPU.", classifies=True
+    )
 
     _parameter_constraints: ClassVar = SHARED_CONSTRAINTS | {
         "criterion": [StrOptions(set(CLASSIFICATION_CRITERIA))],
@@ -142,7 +302,9 @@ class DecisionTreeClassifier(Classifier, SingleTree):
 
 
 class DecisionTreeRegressor(Regressor, SingleTree):
-    """An exact CART regressor that grows on a GPU or, with the same result, on the CPU."""
+    __doc__ = tree_doc(
+        "An exact CART regressor that grows on a GPU or, with the same result, on the CPU.", classifies=False
+    )
 
     _parameter_constraints: ClassVar = SHARED_CONSTRAINTS | {
         "criterion": [StrOptions(set(REGRESSION_CRITERIA))]

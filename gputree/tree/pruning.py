@@ -61,9 +61,20 @@ class PruningPath:
         changes = np.where(self.falls_at == 0, _risks(self.tree), _decreases(self.tree))
         return np.bincount(self.falls_at, changes).cumsum()
 
+    @property
+    def typical_alphas(self) -> Floats:
+        """An alpha well inside each step's range: its geometric middle, or ten times the last start."""
+        roots = np.sqrt(self.alphas)
+        return np.append(roots[:-1] * roots[1:], 10 * self.alphas[-1])
+
+    def leaf_totals(self, values: Floats) -> Floats:
+        """The sum of the nodes' values over the leaves of each step."""
+        below = values[self.tree.children_left] + values[self.tree.children_right]
+        return np.bincount(self.falls_at, np.where(self.falls_at == 0, values, values - below)).cumsum()
+
     def step_at(self, alpha: float | Floats) -> Integers:
         """The step that holds at each alpha, allowing for rounding in either."""
-        return np.asarray((self.alphas * (1 - _TIE / 2)).searchsorted(alpha, side="right")) - 1
+        return np.asarray((self.alphas * (1 - _TIE / 4)).searchsorted(alpha, side="right")) - 1
 
     def subtree(self, alpha: float) -> Tree:
         """The smallest of the best subtrees at a positive alpha, and the whole tree at 0."""
@@ -124,9 +135,8 @@ def _link_strengths(tree: Tree) -> Floats:
         settled[splits[is_alone]] = decreases[is_alone]
         goes_on = came_apart.take(tops) & ~is_alone
         kept, renumbered = np.flatnonzero(goes_on), goes_on.cumsum() - 1
-        splits, depths, decreases, tops = (
-            array.take(kept) for array in (splits, depths, decreases, new_tops)
-        )
+        splits, depths, decreases = splits.take(kept), depths.take(kept), decreases.take(kept)
+        tops = new_tops.take(kept)
         parents = renumbered.take(np.where(tops == kept, kept, parents.take(kept)))
         tops = renumbered.take(tops)
 

@@ -1,0 +1,115 @@
+"""The loss of held-out rows at every step of a pruning path, from one pass over them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.special import kl_div
+
+from gputree.tree.pruning import Floats, Integers, PruningPath
+from gputree.tree.structure import Tree
+
+_BLOCK_ROWS = 2**14
+"""Rows that climb together, few enough to stay in cache."""
+
+CLASS_LOSSES: dict[str, Callable[[Floats], Floats]] = {
+    "brier": lambda shares: np.maximum((shares * shares).sum(axis=1, keepdims=True) - 2 * shares + 1, 0),
+    "log_loss": lambda shares: -np.log(np.maximum(shares, np.finfo(np.float64).eps)),
+    "error": lambda shares: 1.0 * (np.arange(shares.shape[1]) != shares.argmax(axis=1, keepdims=True)),
+}
+"""From class shares (nodes, classes) to the loss of a row of each class in each node."""
+_VALUE_LOSSES: dict[str, Callable[[Floats, Floats], Floats]] = {
+    "squared_error": lambda y, value: np.square(y - value),
+    "absolute_error": lambda y, value: abs(y - value),
+    "poisson": lambda y, value: kl_div(y, value + (value == 0) * y * np.finfo(np.float64).eps),
+}
+
+
+class HeldOutLoss:
+    """Pools the folds' losses at each of ``alphas``.
+
+    Parameters
+    ----------
+    loss : a key of ``CLASS_LOSSES``, or a regression criterion.
+    unit : about the size of a loss, so that squared losses neither overflow nor underflow.
+    targets : (outputs, rows), values or class indices.
+    weights : (rows,) or None.
+    times_held_out : (rows,). Holding a row out again does not shrink the standard error.
+    """
+
+    def __init__(
+        self,
+        alphas: Floats,
+        loss: str,
+        unit: float,
+        targets: np.ndarray,
+        weights: Floats | None,
+        times_held_out: Integers,
+    ) -> None:
+        self.alphas, self.loss, self.targets = alphas, loss, targets
+        self.unit = np.ldexp(1.0, np.frexp(unit)[1])
+        self.weights = np.ones(targets.shape[1]) if weights is None else weights / weights.max()
+        self.squared_weights = self.weights**2 * times_held_out
+        self.total = (self.weights * times_held_out).sum()
+        self.squared_total = (self.squared_weights * times_held_out).sum()
+        self.sums = np.zeros((3, len(alphas)))
+        """Of weight * loss, squared weight * loss, and squared weight * squared loss."""
+
+    def add(self, tree: Tree, rows: Integers, leaves: Integers) -> None:
+        """Score one fold's unpruned tree on its held-out rows, given the leaves that they reach."""
+        path = PruningPath.of(tree)
+        steps = path.step_at(self.alphas)
+        for sums, of_nodes in zip(self.sums, self._node_sums(tree, rows, leaves), strict=True):
+            sums += path.leaf_totals(of_nodes).take(steps)
+
+    def mean_and_error(self) -> tuple[Floats, Floats]:
+        """The weighted mean loss at each alpha, and its standard error."""
+        mean = np.maximum(self.sums[0], 0) / self.total
+        spread = self.sums[2] - 2 * mean * self.sums[1] + mean * mean * self.squared_total
+        return mean * self.unit, np.sqrt(np.maximum(spread, 0)) / self.total * self.unit
+
+    def _row_losses(self, tree: Tree) -> list[Callable[[np.ndarray, Integers], Floats]]:
+        """For each output, the losses of targets in nodes."""
+
+        def of_output(values: Floats) -> Callable[[np.ndarray, Integers], Floats]:
+            if self.loss in CLASS_LOSSES:
+                table = CLASS_LOSSES[self.loss](values)
+                return lambda labels, nodes: table.take(nodes * table.shape[1] + labels)
+            predictions = np.ascontiguousarray(values[:, 0])
+            return lambda y, nodes: _VALUE_LOSSES[self.loss](y, predictions.take(nodes))
+
+        return [of_output(tree.value[:, output]) for output in range(tree.n_outputs)]
+
+    def _node_sums(self, tree: Tree, rows: Integers, leaves: Integers) -> Floats:
+        """The three sums for each node, if it were a leaf."""
+        targets = self.targets.take(rows, axis=1)
+        weights = np.stack([self.weights.take(rows), self.squared_weights.take(rows)])
+        if self.loss in CLASS_LOSSES and tree.n_outputs == 1:  # a leaf's rows of one class climb as one
+            cells = leaves * tree.max_n_classes + targets[0]
+            weights = np.stack([np.bincount(cells, each) for each in weights])
+            filled = np.flatnonzero(weights[0])
+            leaves, targets = filled // tree.max_n_classes, filled[None] % tree.max_n_classes
+            weights = weights.take(filled, axis=1)
+
+        row_losses, sums = self._row_losses(tree), np.zeros((3, tree.node_count))
+        by_leaf = leaves.argsort(kind="stable")
+        for first in range(0, len(leaves), _BLOCK_ROWS):
+            block = by_leaf[first : first + _BLOCK_ROWS]
+            # With the deepest first, the rows that have yet to pass the root are always a prefix.
+            depths = tree.node_depths.take(leaves.take(block))
+            block = block.take((-depths).argsort(kind="stable"))
+            nodes, y, (plain, squared) = (
+                leaves.take(block),
+                targets.take(block, axis=1),
+                weights.take(block, axis=1),
+            )
+            for count in np.bincount(depths)[::-1].cumsum()[::-1].tolist():
+                nodes = nodes[:count]
+                losses = sum(loss(own[:count], nodes) for loss, own in zip(row_losses, y, strict=True))
+                losses = losses / (self.unit * tree.n_outputs)
+                np.add.at(sums[0], nodes, plain[:count] * losses)
+                np.add.at(sums[1], nodes, weighted := squared[:count] * losses)
+                np.add.at(sums[2], nodes, weighted * losses)
+                nodes = tree.parents.take(nodes)
+        return sums
