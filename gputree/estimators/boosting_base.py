@@ -1,0 +1,252 @@
+"""What the boosted classifier and regressor share: the fit, and predictions round by round."""
+
+from __future__ import annotations
+
+import warnings
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.exceptions import DataConversionWarning
+from sklearn.utils._param_validation import HasMethods, Hidden, Interval, StrOptions
+
+from gputree.backends.base import Backend
+from gputree.backends.devices import check_device, run_predict
+from gputree.boosting.losses import Loss
+from gputree.boosting.rounds import Booster, Plan, Sample
+from gputree.boosting.sampling import hold_out
+from gputree.data import encode_weights
+from gputree.data.arrays import array_module, device_of
+from gputree.engine import Settings
+from gputree.estimators.base import Model, Problem, data_attributes
+from gputree.estimators.parameters import SHARED_CONSTRAINTS, draw_seed, settings_of
+from gputree.estimators.progress import progress_bar
+from gputree.estimators.tree import DecisionTreeRegressor
+from gputree.tree.ensemble import Ensemble, Link, apply_link
+from gputree.tree.structure import Tree
+from gputree.typing import Array
+
+BOOSTING_CONSTRAINTS: dict[str, list] = {
+    name: valid for name, valid in SHARED_CONSTRAINTS.items() if name not in ("splitter", "monotonic_cst")
+} | {
+    "learning_rate": [Interval(Real, 0, None, closed="left")],
+    "n_estimators": [Interval(Integral, 1, None, closed="left")],
+    "subsample": [Interval(Real, 0, 1, closed="right")],
+    "init": [StrOptions({"zero"}), None, Hidden(HasMethods("fit"))],  # refused later, with the reason
+    "warm_start": ["boolean"],
+    "validation_fraction": [Interval(Real, 0, 1, closed="neither")],
+    "n_iter_no_change": [Interval(Integral, 1, None, closed="left"), None],
+    "tol": [Interval(Real, 0, None, closed="left")],
+    "l2_regularization": [Interval(Real, 0, None, closed="left")],
+}
+_HISTORIES = ("train_score_", "oob_scores_", "oob_improvement_", "validation_score_")
+_FIXED_WHEN_WARM = ("loss", "alpha", "learning_rate", "missing", "max_surrogates")
+
+
+def _subset(backend: Backend, problem: Problem, rows: Array) -> Problem:
+    return replace(
+        problem,
+        X=backend.put(problem.X).take(rows, axis=0),
+        targets=backend.put(problem.targets).take(rows, axis=1),
+        weights=None if problem.weights is None else backend.put(problem.weights).take(rows),
+    )
+
+
+def _sample(backend: Backend, problem: Problem) -> Sample:
+    return Sample(backend, problem.X, problem.targets[0], problem.weights)
+
+
+class Boosting(Model):
+    _parameter_constraints: ClassVar = BOOSTING_CONSTRAINTS
+    learning_rate: float
+    n_estimators: int
+    subsample: float
+    init: Any
+    warm_start: bool
+    validation_fraction: float
+    n_iter_no_change: int | None
+    tol: float
+    l2_regularization: float
+    ccp_alpha: float
+    random_state: Any
+    verbose: Any
+    estimators_: np.ndarray
+    n_estimators_: int
+    start_: np.ndarray
+    _link_: Link
+    _seed_: int
+    _fixed_: dict[str, Any]
+    """The parameters that the trees were fitted under, which a later ``set_params`` leaves alone."""
+
+    @abstractmethod
+    def _loss(self, problem: Problem) -> Loss: ...
+
+    @abstractmethod
+    def _check_targets(self, targets: Array) -> None:
+        """Refuse targets, of rows that have weight, from which the loss can learn nothing."""
+
+    @abstractmethod
+    def _strata(self, y: Array) -> Array:
+        """Each row's group, as an integer. Every group keeps a part in training when rows are held out."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Boost the trees.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, DataFrame or CUDA array of shape (n_rows, n_features)
+        y : array-like of shape (n_rows,)
+        sample_weight : array-like of shape (n_rows,), default=None
+            Rows of weight 0 are left out.
+        """
+        is_warm = self.__sklearn_is_fitted__() and self.warm_start
+        problem = (self._warm_problem if is_warm else self._problem)(X, y, sample_weight)
+        name = type(self).__name__
+        if self.init not in (None, "zero"):
+            raise ValueError(
+                "init must be None or 'zero': another estimator could not be saved or exported with this one. "
+                "Give its predictions as a feature instead."
+            )
+        if len(problem.targets) > 1:
+            raise ValueError(f"y should be a 1d array: {name} fits one output, not {len(problem.targets)}.")
+        if len(y.shape if hasattr(y, "shape") else np.asarray(y, dtype=object).shape) == 2:
+            message = "A column-vector y was passed when a 1d array was expected. It is used as one."
+            warnings.warn(message, DataConversionWarning, stacklevel=2)
+        loss = self._loss(problem)
+        job = partial(self._boost, problem, loss, self._plan(problem, is_warm), is_warm)
+        return self._run(problem, job, self.n_estimators * loss.n_scores)
+
+    def _fixed_parameters(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _FIXED_WHEN_WARM if hasattr(self, name)}
+
+    def _warm_problem(self, X: Any, y: Any, sample_weight: Any) -> Problem:
+        """The data, encoded as the earlier trees expect it."""
+        self._validate_params()
+        check_device(self.device)
+        if self.n_estimators < self.n_estimators_:
+            raise ValueError(
+                f"With warm_start, n_estimators={self.n_estimators} must be at least the "
+                f"{self.n_estimators_} rounds already fitted."
+            )
+        if changed := [
+            name for name, value in self._fixed_parameters().items() if value != self._fixed_[name]
+        ]:
+            raise ValueError(f"With warm_start, {' and '.join(changed)} must stay as in the first fit.")
+        matrix = self._schema.encode(X, owner=type(self).__name__)
+        weights = encode_weights(sample_weight, len(matrix))
+        problem = Problem(matrix, self._schema, *self._encode_y(y, weights, len(matrix)))
+        if problem.classes and not np.array_equal(problem.classes[0], known := vars(self)["classes_"]):
+            raise ValueError(f"With warm_start, y must hold the classes {known}, not {problem.classes[0]}.")
+        return problem
+
+    def _plan(self, problem: Problem, is_warm: bool) -> Plan:
+        draws_features = settings_of(self, problem.schema, len(problem.X)).max_features is not None
+        samples = draws_features or self.subsample < 1 or self.n_iter_no_change is not None
+        return Plan(
+            n_rounds=int(self.n_estimators),
+            learning_rate=float(self.learning_rate),
+            l2=float(self.l2_regularization),
+            subsample=float(self.subsample),
+            ccp_alpha=float(self.ccp_alpha),
+            patience=self.n_iter_no_change,
+            tol=float(self.tol),
+            seed=self._seed_ if is_warm else draw_seed(self.random_state, samples),
+        )
+
+    def _divide(self, backend: Backend, problem: Problem, plan: Plan) -> tuple[Problem, Sample | None]:
+        """The rows to train on, and those that decide when to stop."""
+        xp = backend.xp
+        if problem.weights is not None and not bool((weights := backend.put(problem.weights)).all()):
+            problem = _subset(backend, problem, xp.flatnonzero(weights))
+        targets = backend.put(problem.targets)
+        self._check_targets(targets)
+        if plan.patience is None:
+            return replace(problem, targets=targets), None
+        on_device = replace(problem, X=backend.put(problem.X), targets=targets)
+        held, kept = hold_out(backend, plan.seed, self._strata(targets[0]), self.validation_fraction)
+        return _subset(backend, on_device, kept), _sample(backend, _subset(backend, on_device, held))
+
+    def _boost(
+        self, problem: Problem, loss: Loss, plan: Plan, is_warm: bool, backend: Backend
+    ) -> dict[str, Any]:
+        problem, held_out = self._divide(backend, problem, plan)
+        settings = settings_of(self, problem.schema, len(problem.X))
+        table, problem = problem.on(backend, settings, reused=True)
+        train = _sample(backend, problem)
+        earlier = list(self.estimators_.ravel()) if is_warm else []
+        if is_warm:
+            start = self.start_
+        else:
+            start = np.zeros(loss.n_scores) if self.init else loss.start(backend, train.y, train.weights)
+        booster = Booster(table, train, held_out, loss, settings, plan)
+        with progress_bar(self.verbose, plan.n_rounds, "round") as report:
+            booster.run(start, [member.tree_ for member in earlier], report)
+
+        members = earlier + self._members(booster.trees, problem, settings, backend)
+        estimators = np.fromiter(members, object, len(members)).reshape(-1, loss.n_scores)
+        return self._histories(booster.history, len(earlier) // loss.n_scores, len(estimators)) | {
+            "estimators_": estimators,
+            "n_estimators_": len(estimators),
+            "n_trees_per_iteration_": loss.n_scores,
+            "max_features_": settings.max_features or table.n_columns,
+            "start_": start,
+            "_link_": loss.link,
+            "_seed_": plan.seed,
+            "_fixed_": self._fixed_parameters(),
+        }
+
+    def _members(
+        self, trees: list[Tree], problem: Problem, settings: Settings, backend: Backend
+    ) -> list[DecisionTreeRegressor]:
+        own = self.get_params(deep=False)
+        parameters = {name: own[name] for name in DecisionTreeRegressor().get_params() if name in own}
+        fitted = data_attributes(replace(problem, classes=None)) | {
+            "device_": backend.name,
+            "max_features_": settings.max_features or problem.schema.n_features,
+        }
+        return [DecisionTreeRegressor(**parameters)._set_fitted(fitted | {"tree_": tree}) for tree in trees]
+
+    def _histories(self, new: dict[str, list[float]], n_earlier: int, n_rounds: int) -> dict[str, Any]:
+        """Each score for every round, with NaN for the rounds that did not measure it."""
+        histories: dict[str, Any] = {}
+        for name in _HISTORIES:
+            earlier = getattr(self, name, None) if n_earlier else None
+            if earlier is not None or name in new:
+                histories[name] = scores = np.full(n_rounds, np.nan)
+                scores[:n_earlier] = np.nan if earlier is None else earlier
+                scores[n_earlier:] = new.get(name, np.nan)
+        if "oob_scores_" in histories:
+            histories["oob_score_"] = float(histories["oob_scores_"][-1])
+        return histories
+
+    def _make_ensemble(self) -> Ensemble:
+        trees = tuple(member.tree_ for member in self.estimators_.ravel())
+        return Ensemble(trees, self.start_, float(self._fixed_["learning_rate"]), self._link_)
+
+    def _stages(self, X: Any, linked: bool = True) -> Iterator[Array]:
+        """The predictions or raw scores after each round, summed in the order that ``predict`` sums them."""
+        ensemble, width = self._ensemble, len(self.start_)
+        matrix = self._schema.encode(X, owner=type(self).__name__)
+        xp = array_module(matrix)
+        with device_of(matrix):
+            raw = xp.asarray(self.start_)
+        for first in range(0, len(ensemble.trees), width):
+            stage = Ensemble(ensemble.trees[first : first + width], np.zeros(width), ensemble.learning_rate)
+            with device_of(matrix):
+                raw = raw + run_predict("cpu", self.n_jobs, matrix, width, stage.raw)
+                result = apply_link(xp, ensemble.link if linked else "identity", raw.copy())
+            yield result
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each feature's share of the total decrease in loss, as the splits estimated it."""
+        trees = self._ensemble.trees
+        # A gain is relative to its root's weight, which here is a sum of Hessians that differs between trees.
+        weights = np.array([tree.weighted_n_node_samples[0] for tree in trees])
+        gains = np.array([tree.compute_feature_importances(normalize=False) for tree in trees])
+        totals = (gains * (weights / weights.max())[:, None]).sum(axis=0)
+        return totals / totals.sum() if totals.any() else totals
