@@ -24,8 +24,8 @@ from gputree.tree.held_out import CLASS_LOSSES, HeldOutLoss
 from gputree.tree.pruning import Floats, Integers, PruningPath
 from gputree.tree.structure import Tree
 
-_CPU_BATCH_ROWS = 2**16
-"""Small trees share each level's overhead in one frontier. Larger ones are faster alone, in cache."""
+_CPU_BATCH_BYTES = 2**26
+"""Small trees share each level's overhead in one frontier. Large ones gain nothing by it."""
 
 _PARAMETERS = """\
 cv : int, splitter or iterable of (train, test) indices, default=5
@@ -151,11 +151,10 @@ def _root(backend: Backend, data: Problem, rows: Integers, seed: int) -> Root:
 def _batch_size(table: Table, data: Problem, settings: Settings) -> int:
     """How many trees to grow in one frontier."""
     backend = table.backend
-    if backend.name == "cpu":
-        return max(1, _CPU_BATCH_ROWS // table.n_rows)
     each = tree_bytes(backend, table.n_rows, table.n_columns, len(data.targets), settings)
-    # Half is left for the sorted columns and the finished nodes.
-    return max(1, min(backend.free_memory() // 2 // each, MAX_SLOTS // table.n_rows))
+    # Half of a GPU is left for the sorted columns and the finished nodes.
+    room = _CPU_BATCH_BYTES if backend.name == "cpu" else backend.free_memory() // 2
+    return max(1, min(room // each, MAX_SLOTS // table.n_rows))
 
 
 def _choose(mean: Floats, error: Floats, selection: str) -> int:

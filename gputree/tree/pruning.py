@@ -69,7 +69,7 @@ class PruningPath:
 
     def leaf_totals(self, values: Floats) -> Floats:
         """The sum of the nodes' values over the leaves of each step."""
-        below = values[self.tree.children_left] + values[self.tree.children_right]
+        below = values.take(self.tree.children_left) + values.take(self.tree.children_right)
         return np.bincount(self.falls_at, np.where(self.falls_at == 0, values, values - below)).cumsum()
 
     def step_at(self, alpha: float | Floats) -> Integers:
