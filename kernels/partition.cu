@@ -37,9 +37,8 @@ __global__ void __launch_bounds__(THREADS)
 // The positions where a mask holds.
 __global__ void __launch_bounds__(THREADS) select_positions(const bool* mask, i64 length, i64* out, u64* ticket, u64* chain) {
     const i64 tile = take_ticket(ticket), first = first_item(tile);
-    bool holds[ITEMS];
-    u64 count = 0;
-    FOR_ITEMS(i) count += holds[i] = first + i < length && mask[first + i];
-    u64 place = sum_before(count, chain, tile);
-    FOR_ITEMS(i) if (holds[i]) out[place++] = first + i;
+    unsigned holds = 0;
+    FOR_ITEMS(i) if (first + i < length && mask[first + i]) holds |= 1u << i;
+    u64 place = sum_before(__popc(holds), chain, tile);
+    FOR_ITEMS(i) if (holds >> i & 1) out[place++] = first + i;
 }

@@ -95,13 +95,14 @@ def _output_gain(
     scores: Scores, left_sum: Array, whole_sum: Array, left: Array, right: Array, total: Array
 ) -> Array:
     if scores.formula == Formula.QUADRATIC:
-        excess = left_sum - left * (whole_sum / total)
+        excess = real(left_sum)
+        excess -= left * (whole_sum / total)
         excess *= excess
         return excess
     right_sum = real(whole_sum - left_sum)
     if scores.formula == Formula.POISSON:
         mean = whole_sum / total
-        gain = deviance(left_sum / (left * mean))
+        gain = deviance(real(left_sum) / (left * mean))
         gain *= left
         gain += deviance(right_sum / (right * mean)) * right
         gain *= mean

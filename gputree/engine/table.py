@@ -79,6 +79,11 @@ class Table:
             backend.map(scatter, range(len(cells)))
         return ranks
 
+    @cached_property
+    def by_column(self) -> Array:
+        """X in column order, for passes that read one feature of many rows."""
+        return self.backend.xp.asfortranarray(self.X)
+
     def values(self, rows: Array, columns: Array) -> Array:
         return self.backend.values(self.X, rows, self.feature_of.take(columns))
 

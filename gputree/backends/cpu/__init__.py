@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from functools import cache
 
 import numpy as np
 
@@ -17,6 +18,14 @@ from gputree.memory import available_host_memory, require_host_memory
 from gputree.typing import Array
 
 
+@cache
+def _keep_temporaries_mapped() -> None:
+    """glibc returns freed memory to the system, to fault it in again for the next block, until it has seen a
+    larger allocation freed. This one is never touched, so it costs nothing, and it can halve a fit's time.
+    """
+    np.empty(31 * 2**20, dtype=np.uint8)
+
+
 class CpuBackend(Backend):
     xp = np
     name = "cpu"
@@ -28,6 +37,7 @@ class CpuBackend(Backend):
         self.workers = Workers(n_jobs)
 
     def __enter__(self) -> CpuBackend:
+        _keep_temporaries_mapped()
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -65,8 +75,15 @@ class CpuBackend(Backend):
 
     def values(self, X: Array, rows: Array, features: Array) -> Array:
         flat, row_step, column_step = columns.flattened(X)
-        index = rows * row_step + (features if column_step == 1 else features * column_step)
-        return flat.take(index).astype(np.float64, copy=False)
+        result = np.empty((*features.shape[:-1], len(rows)))
+
+        def gather(part: slice) -> None:
+            own = features[..., part] if features.shape[-1] > 1 else features
+            index = rows[part] * row_step + own if column_step == 1 else rows[part] + own * column_step
+            result[..., part] = flat.take(index)
+
+        self.map(gather, self.chunks(len(rows), 2))
+        return result
 
     def presort(self, X: Array, features: Array) -> Array:
         return columns.presort(self.workers, X, features)

@@ -4,7 +4,6 @@ import numpy as np
 
 from gputree.backends.base import MISSING_RANK, SLOT_MASK, Segments, even_slices
 from gputree.backends.cpu.class_terms import ClassTerms
-from gputree.backends.cpu.columns import ranks_of
 from gputree.backends.cpu.segments import node_ranges
 from gputree.backends.cpu.threads import BLOCK_CELLS, Workers
 from gputree.backends.gains import split_gains
@@ -13,15 +12,15 @@ from gputree.typing import Array
 
 _TILE_COLUMNS = 16
 """What depends on the position alone is computed once for this many columns."""
-_SPARSE_SHARE = 0.2
-"""When fewer of a tile's cells than this end a run of equal values, only those are scored."""
+_SPARSE_TIES = 0.8
+"""When more of a tile's cells than this equal the next, only the others are scored."""
 
 
 class Tile:
     """Some columns over a range of slots, with a candidate after every cell."""
 
-    def __init__(self, nodes: slice, starts: Array, sizes: Array, is_cut: Array) -> None:
-        self.nodes, self.starts, self.sizes, self.is_cut = nodes, starts, sizes, is_cut
+    def __init__(self, nodes: slice, starts: Array, sizes: Array, is_tie: Array) -> None:
+        self.nodes, self.starts, self.sizes, self.is_tie = nodes, starts, sizes, is_tie
 
     def of_cells(self, values: Array) -> Array:
         """Candidates' values from an array over the tile's slots, or over its columns and slots."""
@@ -35,7 +34,11 @@ class Tile:
         return self.of_nodes(per_node[..., self.nodes])
 
     def cut_gains(self, gains: Array, allowed: Array) -> Array:
-        gains.reshape(-1)[(~(self.is_cut & allowed)).reshape(-1).nonzero()[0]] = NO_GAIN
+        if allowed.ndim == 1:
+            gains[:, (~allowed).nonzero()[0]] = NO_GAIN
+        else:
+            self.is_tie |= ~allowed
+        gains.reshape(-1)[self.is_tie.reshape(-1).nonzero()[0]] = NO_GAIN
         return gains
 
     def best_gains(self, gains: Array, allowed: Array) -> Array:
@@ -47,11 +50,11 @@ class Tile:
 class SparseTile(Tile):
     """A tile with candidates only where the value changes."""
 
-    def __init__(self, nodes: slice, starts: Array, sizes: Array, is_cut: Array) -> None:
-        super().__init__(nodes, starts, sizes, is_cut)
-        self.cells = is_cut.reshape(-1).nonzero()[0]
-        column = self.cells // is_cut.shape[1]
-        self.slots = self.cells - column * is_cut.shape[1]
+    def __init__(self, nodes: slice, starts: Array, sizes: Array, is_tie: Array) -> None:
+        super().__init__(nodes, starts, sizes, is_tie)
+        self.cells = (~is_tie).reshape(-1).nonzero()[0]
+        column = self.cells // is_tie.shape[1]
+        self.slots = self.cells - column * is_tie.shape[1]
         self.node = np.arange(len(sizes)).repeat(sizes).take(self.slots)
         self.column_node = column * len(sizes) + self.node
 
@@ -62,12 +65,12 @@ class SparseTile(Tile):
         return values.take(self.node if values.ndim == 1 else self.column_node)
 
     def cut_gains(self, gains: Array, allowed: Array) -> Array:
-        result = np.full(self.is_cut.shape, NO_GAIN)
+        result = np.full(self.is_tie.shape, NO_GAIN)
         result.reshape(-1)[self.cells] = np.where(allowed, gains, NO_GAIN)
         return result
 
     def best_gains(self, gains: Array, allowed: Array) -> Array:
-        best = np.full((len(self.is_cut), len(self.sizes)), NO_GAIN)
+        best = np.full((len(self.is_tie), len(self.sizes)), NO_GAIN)
         np.maximum.at(best.reshape(-1), self.column_node, np.where(allowed, gains, NO_GAIN))
         return best
 
@@ -150,8 +153,11 @@ class Scan:
                 if len(origins) > 1:  # restart the running sum at each node
                     gathered[:, tile.starts[1:]] -= scores.totals[index + 1, tile.nodes][:-1]
                 running = gathered.cumsum(axis=1)
-                carries[index] = running[:, -1]
+                carries[index] = running[:, -1].copy()
                 left.append(tile.of_cells(running))
+            tile_slots = gathered = running = (
+                None  # the next temporaries reuse this memory while it is cached
+            )
 
             whole = [tile.at(scores.totals[channel]) for channel in range(len(left))]
             if missing is not None:
@@ -185,8 +191,9 @@ class Scan:
             nodes = slice(segments.ends.searchsorted(first, side="right"), segments.starts.searchsorted(stop))
             starts = np.maximum(segments.starts[nodes] - first, 0)
             sizes = np.minimum(segments.ends[nodes], stop) - first - starts
-        ranks = ranks_of(cells[:, first : stop + 1])
-        is_cut = np.zeros((len(cells), stop - first), dtype=bool)
-        np.not_equal(ranks[:, 1:], ranks[:, :-1], out=is_cut[:, : ranks.shape[1] - 1])
-        sparse = is_cut.size > 2**12 and np.count_nonzero(is_cut) < _SPARSE_SHARE * is_cut.size
-        return (SparseTile if sparse else Tile)(nodes, starts, sizes, is_cut)
+        block = cells[:, first : stop + 1].view(np.uint64)
+        is_tie = np.empty((len(cells), stop - first), dtype=bool)
+        is_tie[:, -1] = True
+        np.less_equal(block[:, 1:] ^ block[:, :-1], SLOT_MASK, out=is_tie[:, : block.shape[1] - 1])
+        sparse = is_tie.size > 2**12 and np.count_nonzero(is_tie) > _SPARSE_TIES * is_tie.size
+        return (SparseTile if sparse else Tile)(nodes, starts, sizes, is_tie)

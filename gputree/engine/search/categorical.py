@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,8 +20,8 @@ MAX_ENUMERATED_LEVELS = 12
 _SUBSET_WIDTHS = (4, 7, 9, 11, MAX_ENUMERATED_LEVELS + 1)
 """Nodes are enumerated together up to these numbers of groups; the missing rows may add one to the levels."""
 _N_ORDERINGS = 3
-_SMOOTHING_ROWS = float(os.environ.get("SM", 20))
-_PENALTY = float(os.environ.get("PE", 1.5))
+_PENALTY = 1.5
+"""Above 1, so that luck does not carry a useless column; by 3, useful columns of rare levels are lost."""
 
 
 @dataclass
@@ -118,7 +117,7 @@ def _ordering_sums(groups: Groups) -> list[Array]:
     return sums
 
 
-def best_division(groups: Groups, guarded: bool) -> Division:
+def best_division(groups: Groups) -> Division:
     by_node, scores = groups.by_node, groups.batch.scores
     division = no_division(groups)
     if not _ordering_is_optimal(groups.batch):
@@ -129,15 +128,7 @@ def best_division(groups: Groups, guarded: bool) -> Division:
         division.try_each_alone()
     weights = groups.channels[scores.weight_channel]
     for sums in _ordering_sums(groups):
-        if guarded:
-            # Shrink rare levels towards the node's mean, so that they do not lead the order by luck.
-            total = by_node.sum(weights)
-            prior = by_node.spread(_SMOOTHING_ROWS * total / by_node.sum(groups.channels[0]))
-            division.try_order(
-                (sums - weights * by_node.spread(by_node.sum(sums) / total)) / (weights + prior)
-            )
-        else:
-            division.try_order(sums / weights)
+        division.try_order(sums / weights)
     return division
 
 

@@ -136,7 +136,7 @@ class Splitter:
                 )  # one draw gains no more by chance than a number
                 division.try_at_random(table, xp.full(1, column, dtype=np.int64))
             else:
-                division = best_division(groups, guarded)
+                division = best_division(groups)
             gains = guarded_gain(division, chance_gain.take(nodes)) if guarded else division.gain
             own_loss = None if loss is None else own.scores.loss
             return division, nodes, self.order.keys(self.order.draw(own.seeds), column, gains, own_loss)
