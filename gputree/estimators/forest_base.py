@@ -161,12 +161,12 @@ class Forest(MultiOutputMixin, Model):
     def _template(self) -> SingleTree:
         template = self._tree_class()
         passed = {name: getattr(self, name, None) for name in vars(template) if name not in _NOT_FOR_TREES}
-        vars(template).update(passed, splitter=self._splitter)
+        template.__dict__.update(passed, splitter=self._splitter)
         return template
 
     def _member(self, shared: dict[str, Any], tree: Tree, seed: int) -> SingleTree:
         member = object.__new__(self._tree_class)
-        vars(member).update(shared, tree_=tree, random_state=seed)
+        member.__dict__.update(shared, tree_=tree, random_state=seed)
         return member
 
     def _out_of_bag(
@@ -199,13 +199,17 @@ class Forest(MultiOutputMixin, Model):
     def _make_ensemble(self) -> Ensemble:
         return Ensemble(tuple(member.tree_ for member in self.estimators_))
 
+    def _set_fitted(self, attributes: dict[str, Any]) -> Self:
+        _ = super()._set_fitted(attributes)._ensemble  # so that predicting adds no attribute
+        return self
+
     @property
     def _ensemble(self) -> Ensemble:
         """Kept only while it matches ``estimators_``, which people cut and join as in scikit-learn."""
         self._check_fitted()
         current, kept = self._make_ensemble(), vars(self).get("_ensemble")
         if kept is None or kept.trees != current.trees:
-            kept = vars(self)["_ensemble"] = current
+            kept = self.__dict__["_ensemble"] = current
         return kept
 
     def apply(self, X: Any) -> Array:
@@ -244,12 +248,11 @@ class Forest(MultiOutputMixin, Model):
     def __getitem__(self, index: Any) -> Any:
         return self.estimators_[index]
 
-    def __getstate__(self) -> dict[str, Any]:
-        """A client is a live connection, so it is left out."""
-        return super().__getstate__() | {"client": None}
-
     def __sklearn_clone__(self) -> Self:
-        twin = super(Forest, copy.copy(self)).__sklearn_clone__()
+        """A client is a live connection, so a clone shares it."""
+        detached = copy.copy(self)
+        detached.client = None
+        twin = super(Forest, detached).__sklearn_clone__()
         twin.client = self.client
         return twin
 

@@ -1,0 +1,88 @@
+import gc
+import os
+import pickle
+import time
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.base import clone
+
+from gputree import DeviceError, ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
+from gputree.estimators import cluster
+from tests.helpers import assert_same_tree, messy_frame
+
+distributed = pytest.importorskip("distributed")
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": "127.0.0.1:0"}
+    options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, memory_limit=0, **options) as local,
+        distributed.Client(local) as client,
+    ):
+        yield client
+
+
+def assert_equals_local(model, X, y):
+    local = clone(model).set_params(client=None).fit(X, y)
+    for ours, theirs in zip(model, local, strict=True):
+        assert_same_tree(ours.tree_, theirs.tree_)
+    assert_array_equal(model.predict(X), local.predict(X))
+    assert getattr(model, "oob_score_", None) == getattr(local, "oob_score_", None)
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 30
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return condition()
+
+
+def test_the_forest_is_the_local_one_from_one_table_on_each_worker(client):
+    def count_tables():
+        make = cluster.Grower
+        cluster.tables_made = []
+        cluster.Grower = lambda *arguments: cluster.tables_made.append(1) or make(*arguments)
+
+    def tables_and_leftovers(dask_worker):
+        kept = sum(type(each).__name__ in ("Shipment", "Table") for each in gc.get_objects())
+        return len(cluster.tables_made), kept + len(dask_worker.data)
+
+    X, y = messy_frame()
+    client.run(count_tables)
+    model = RandomForestClassifier(24, class_weight="balanced", oob_score=True, random_state=0, client=client)
+    assert_equals_local(model.fit(X, y > 4), X, y > 4)
+    assert eventually(lambda: list(client.run(tables_and_leftovers).values()) == [(1, 0)] * 2)
+
+
+def test_a_client_is_cloned_but_never_pickled(client):
+    X, y = messy_frame()
+    model = ExtraTreesRegressor(3, random_state=0, client=client)
+    assert clone(model).client is client
+    restored = pickle.loads(pickle.dumps(model.fit(X, y)))
+    assert restored.client is None and model.client is client
+    assert_equals_local(restored, X, y)
+
+
+def test_a_workers_error_reaches_the_caller(client):
+    model = RandomForestRegressor(2, device="cuda:999", client=client)
+    with pytest.raises(DeviceError):
+        model.fit(np.eye(3), np.arange(3))
+    assert not hasattr(model, "estimators_")
+
+
+@pytest.mark.parametrize("n_killed", [1, 2])
+def test_workers_that_die_mid_fit_do_not_change_the_forest(client, n_killed):
+    def die_in_first_task():
+        cluster.Grower = lambda *arguments: os._exit(1)
+
+    client.wait_for_workers(2, timeout=60)
+    victims = list(client.nthreads())[:n_killed]
+    client.run(die_in_first_task, workers=victims)
+    X, y = messy_frame()
+    model = RandomForestRegressor(16, random_state=0, client=client).fit(X, y)
+    assert not set(victims) & set(client.nthreads())
+    assert_equals_local(model, X, y)
