@@ -1,0 +1,48 @@
+"""Bins change which cuts are candidates, and nothing else."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from numpy.testing import assert_allclose
+
+from gputree.engine.search.histogram_search import HistogramSearch
+from tests.helpers import assert_same_tree
+from tests.strategies import cases, tree_for
+
+
+@settings(max_examples=60)
+@given(case=cases((40, 300), splitter="best", max_bins=16))
+def test_histograms_equal_the_sorted_scan_of_the_same_bins(case):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(HistogramSearch, "build", lambda *arguments: False)
+        scanned = case.fit().tree_
+    assert_same_tree(case.fit().tree_, scanned)
+
+
+@pytest.mark.parametrize("criterion", ["gini", "entropy"])
+def test_lossless_bins_give_an_unweighted_classifier_the_exact_tree(criterion, device):
+    @settings(max_examples=40 if device == "cpu" else 5)
+    @given(cases((40, 200), criterion=criterion, weights=None))
+    def check(case):
+        assert_same_tree(case.fit(max_bins=256, device=device).tree_, case.fit(max_bins=None).tree_)
+
+    check()
+
+
+@pytest.mark.parametrize("n_values", [255, 256, 257])
+@pytest.mark.parametrize("gap", [[], [np.nan]])
+def test_bins_are_lossless_up_to_their_number(n_values, gap):
+    x = np.r_[np.arange(n_values), np.zeros(300), gap][:, None]
+    y = np.nan_to_num(x[:, 0], nan=-1)
+    assert (tree_for("squared_error", max_bins=n_values).fit(x, y).predict(x) == y).all()
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("outlier", [1e3, 1e15, -1e100])
+def test_small_steps_beside_a_huge_outlier(outlier, weighted, device):
+    x = np.arange(60.0)[:, None]
+    y = np.repeat([0.001, 0.002, 0.004, outlier], [11, 24, 23, 2])
+    weights = np.random.default_rng(0).uniform(1, 2, 60) if weighted else None
+    model = tree_for("squared_error", max_bins=64, device=device).fit(x, y, weights)
+    assert model.get_n_leaves() == 4
+    assert_allclose(model.predict(x), y, rtol=1e-12)
