@@ -86,6 +86,10 @@ class Backend(ABC):
     def put(self, array: Array) -> Array:
         """The array on this device, copied only if it lies elsewhere."""
 
+    def put_features(self, X: Array) -> Array:
+        """``put`` for the matrix of a fit, in the layout that this device reads best."""
+        return self.put(X)
+
     @abstractmethod
     def get(self, array: Array) -> Array:
         """One of this device's arrays as a NumPy array."""

@@ -22,4 +22,6 @@ def fit_bytes(
 ) -> int:
     """What a table and one tree take."""
     shared_bytes = 8 * reused if keeps_columns_sorted(backend.resort_cost, n_columns, settings) else 8
+    if backend.partitions_in_place:
+        shared_bytes += 4  # X in column order
     return n_rows * n_columns * shared_bytes + tree_bytes(backend, n_rows, n_columns, n_outputs, settings)

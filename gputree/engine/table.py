@@ -29,7 +29,7 @@ class Table:
         weights: Array | None = None,
         reused: bool = False,
     ) -> None:
-        self.backend, self.X, self.reused = backend, backend.put(X), reused
+        self.backend, self.X, self.reused = backend, backend.put_features(X), reused
         self.n_rows, self.n_columns = X.shape
         xp = backend.xp
         is_missing = xp.isnan(self.X)
@@ -78,11 +78,6 @@ class Table:
 
             backend.map(scatter, range(len(cells)))
         return ranks
-
-    @cached_property
-    def by_column(self) -> Array:
-        """X in column order, for passes that read one feature of many rows."""
-        return self.backend.xp.asfortranarray(self.X)
 
     def values(self, rows: Array, columns: Array) -> Array:
         return self.backend.values(self.X, rows, self.feature_of.take(columns))

@@ -5,8 +5,9 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, ClassVar, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -67,6 +68,10 @@ Job = Callable[[Backend], dict[str, Any]]
 """Fits on a device, and returns the fitted attributes as host objects."""
 
 
+_ENSEMBLES: WeakKeyDictionary[Model, Ensemble] = WeakKeyDictionary()
+"""Kept outside the models, so that predicting changes nothing in them and no device array is ever pickled."""
+
+
 class Model(Exports, Persistent, BaseEstimator, ABC):
     _parameter_constraints: ClassVar[dict[str, list]] = SHARED_CONSTRAINTS
     __metadata_request__predict: ClassVar = {"check_input": UNUSED}
@@ -112,12 +117,9 @@ class Model(Exports, Persistent, BaseEstimator, ABC):
         )
 
     def _set_fitted(self, attributes: dict[str, Any]) -> Self:
-        kept = {
-            name: value
-            for name, value in vars(self).items()
-            if not name.endswith("_") and name != "_ensemble"
-        }
+        kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}
         self.__dict__ = kept | attributes
+        _ENSEMBLES.pop(self, None)
         return self
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -127,10 +129,14 @@ class Model(Exports, Persistent, BaseEstimator, ABC):
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
 
-    @cached_property
+    @property
     def _ensemble(self) -> Ensemble:
+        """The same object, with what it has prepared, for as long as the model's trees are the same."""
         self._check_fitted()
-        return self._make_ensemble()
+        current, kept = self._make_ensemble(), _ENSEMBLES.get(self)
+        if kept is None or not kept.is_like(current):
+            kept = _ENSEMBLES[self] = current
+        return kept
 
     def _predict_with(
         self, X: Any, predict: Callable[[Ensemble, Backend, Array], Array], check_input: bool = True

@@ -47,6 +47,10 @@ class Ensemble:
     learning_rate: float = 1.0
     link: Link = "identity"
 
+    def is_like(self, other: Ensemble) -> bool:
+        """Whether both add up the very same trees at the same rate."""
+        return self.trees == other.trees and self.learning_rate == other.learning_rate
+
     @cached_property
     def router(self) -> Router:
         return self.trees[0].router if len(self.trees) == 1 else router_of(self.trees)

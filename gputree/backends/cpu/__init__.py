@@ -46,6 +46,9 @@ class CpuBackend(Backend):
     def put(self, array: Array) -> Array:
         return to_host(array)
 
+    def put_features(self, X: Array) -> Array:
+        return columns.by_column(self.workers, to_host(X))
+
     def get(self, array: Array) -> Array:
         return array
 

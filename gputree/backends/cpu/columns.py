@@ -52,24 +52,29 @@ def _sort_doubles(keys: Array, out: Array) -> None:
     ranks_of(out)[:] = ranks
 
 
-def presort(workers: Workers, X: Array, features: Array) -> Array:
-    n_rows = len(X)
-    cells = np.empty((len(features), n_rows), dtype=np.int64)
-    transposed = cells.view(X.dtype)[:, :n_rows]
+def by_column(workers: Workers, X: Array) -> Array:
+    """X in column order. Copying in blocks is several times faster than ``np.asfortranarray``."""
+    if X.flags.f_contiguous:
+        return X
+    result = np.empty(X.shape, dtype=X.dtype, order="F")
+    blocks = even_slices(len(X), max(BLOCK_CELLS // X.shape[1], 64))
+    workers.map(lambda rows: np.copyto(result[rows], X[rows]), blocks)
+    return result
 
-    def transpose(rows: slice) -> None:
-        transposed[:, rows] = X[rows].T[features]
+
+def presort(workers: Workers, X: Array, features: Array) -> Array:
+    n_rows, transposed = len(X), by_column(workers, X).T
+    cells = np.empty((len(features), n_rows), dtype=np.int64)
 
     def sort(columns: slice) -> None:
-        keys, out = _ordered_keys(transposed[columns]), cells[columns]
+        keys, out = _ordered_keys(transposed.take(features[columns], axis=0)), cells[columns]
         if X.dtype == np.float64:
             _sort_doubles(keys, out)
         else:
-            out[:] = np.arange(n_rows)
-            ranks_of(out)[:] = keys
+            np.left_shift(keys, 32, out=out, dtype=np.int64)
+            out |= np.arange(n_rows)
             out.sort()
 
-    workers.map(transpose, even_slices(n_rows, max(BLOCK_CELLS // X.shape[1], 64)))
     workers.map(sort, workers.chunks(len(features), n_rows))
     return cells
 
@@ -108,22 +113,25 @@ def partition(workers: Workers, cells: Array, target: Array, out: Array, first: 
     """``out`` may be the front of ``cells``."""
     n_columns, n_slots = cells.shape
     n_right = np.count_nonzero(target >= middle)
+    in_place = np.may_share_memory(cells, out)
     drops_cells = middle - first + n_right < n_slots
 
     def move(columns: slice) -> None:
         # Left cells never overtake the block being read, but right cells would, so they wait.
         width, position, waiting = columns.stop - columns.start, first, []
         for slots in even_slices(n_slots, BLOCK_CELLS):
-            block = cells[columns, slots].copy()
-            new_slots = target.take(block & SLOT_MASK, mode="wrap").reshape(-1)
-            block = block.reshape(-1)
-            block.view(np.int32)[_LOW_HALF::2] = new_slots
+            block = cells[columns, slots]
+            new_slots = target.take(block & SLOT_MASK, mode="wrap")
+            if not in_place:
+                block = block.copy()
+            block.view(np.int32)[:, _LOW_HALF::2] = new_slots
+            block, new_slots = block.reshape(-1), new_slots.reshape(-1)
             goes_right = new_slots >= middle
             goes_left = new_slots.view(np.uint32) < middle if drops_cells else ~goes_right
+            waiting.append(block.take(goes_right.nonzero()[0]).reshape(width, -1))
             left = block.take(goes_left.nonzero()[0]).reshape(width, -1)
             out[columns, position : position + left.shape[1]] = left
             position += left.shape[1]
-            waiting.append(block.take(goes_right.nonzero()[0]).reshape(width, -1))
         np.concatenate(waiting, axis=1, out=out[columns, middle : middle + n_right])
 
     workers.map(move, workers.chunks(n_columns, n_slots))

@@ -22,7 +22,6 @@ def column_seeds(table: Table, batch: Batch, columns: Array) -> Array:
 class RandomSearch(OrderedSearch):
     def __init__(self, table: Table, learn_missing: bool, monotonic: Array | None) -> None:
         self.table, self.learn_missing, self.monotonic = table, learn_missing, monotonic
-        self.X = table.by_column
 
     def gains(self, batch: Batch, columns: Columns) -> Array:
         backend, xp = batch.backend, batch.backend.xp
@@ -35,7 +34,7 @@ class RandomSearch(OrderedSearch):
     def _try(self, batch: Batch, columns: Columns) -> Cuts:
         table, xp, segments = self.table, batch.backend.xp, batch.segments
         features = Columns(table.feature_of.take(columns.chosen), columns.span).over_slots(batch)
-        x = batch.backend.values(self.X, batch.rows, features)
+        x = batch.backend.values(table.X, batch.rows, features)
         sides = missing_sides(table, columns, self.learn_missing)
         is_missing = None if sides == (Missing.RIGHT,) else xp.isnan(x)
         low = segments.min(x if is_missing is None else xp.where(is_missing, np.inf, x))
