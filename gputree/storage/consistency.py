@@ -15,7 +15,7 @@ def check_model(model: Any) -> None:
     """Raise ``ValueError`` unless the model can predict. Its trees have been checked as one table."""
     try:
         _check_description(model)
-        _check_ensemble(model._make_ensemble(), model.n_outputs_, _class_counts(model))
+        _check_ensemble(model, _class_counts(model))
     except (AttributeError, TypeError, LookupError) as error:
         raise ValueError(f"a fitted attribute is missing or invalid ({error})") from error
 
@@ -38,7 +38,8 @@ def _class_counts(model: Any) -> list[int] | None:
     return counts
 
 
-def _check_ensemble(ensemble: Any, n_outputs: int, n_classes: list[int] | None) -> None:
+def _check_ensemble(model: Any, n_classes: list[int] | None) -> None:
+    ensemble, n_outputs = model._make_ensemble(), model.n_outputs_
     trees, start = ensemble.trees, ensemble.start
     expect(len(trees) and all(isinstance(tree, Tree) for tree in trees), "the model's trees are missing")
     widths = trees[0].n_classes.tolist()
@@ -49,7 +50,9 @@ def _check_ensemble(ensemble: Any, n_outputs: int, n_classes: list[int] | None) 
     expect(widths == [1], "a boosted tree has more than one value in a node")
     is_vector = isinstance(start, np.ndarray) and start.dtype == np.float64 and start.ndim == 1
     expect(is_vector and start.size and np.isfinite(start).all(), "the starting scores are invalid")
+    links = ("identity", "exp") if n_classes is None else ("logistic",) if len(start) == 1 else ("softmax",)
+    expect(ensemble.link in links, f"the link {ensemble.link!r} does not suit this model")
     n_predicted = len(start) * (2 if ensemble.link == "logistic" else 1)
     expect([n_predicted] == (n_classes or [1]), "the starting scores do not match the classes")
-    expect(len(trees) % len(start) == 0, "the last round of trees is incomplete")
+    expect(model.estimators_.shape[1:] == start.shape, "a round does not have one tree for each score")
     expect(math.isfinite(ensemble.learning_rate), "the learning rate is not finite")

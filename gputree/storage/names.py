@@ -48,6 +48,7 @@ def _caches(cls: type) -> set[str]:
 
 
 def lasting_attributes(model: Any) -> dict[str, Any]:
-    """The instance's attributes without its caches, which may hold device arrays."""
-    caches = _caches(type(model))
-    return {name: value for name, value in vars(model).items() if name not in caches}
+    """The instance's attributes without its caches, which may hold device arrays, or a live ``client``."""
+    caches = _caches(model.__class__)
+    kept = {name: value for name, value in vars(model).items() if name not in caches}
+    return kept | {"client": None} if "client" in kept else kept

@@ -16,6 +16,7 @@ from gputree.storage.names import default_parameters, is_fitted_name, is_public
 from gputree.storage.trees import expect
 from gputree.storage.values import decode
 from gputree.storage.writer import PICKLE_KEY, VERSION
+from gputree.tree.structure import Tree
 
 _MEMORY_PER_MEMBER = 4096
 
@@ -37,7 +38,6 @@ def read_pickle(model: Any, state: dict[str, Any]) -> None:
     with _explained(f"this pickled {type(model).__name__}"):
         stored = state[PICKLE_KEY]
         _check_version(stored["header"])
-        # A subclass need not keep its arguments, so only gputree's own are completed.
         own = next((cls for cls in type(model).__mro__ if is_public(cls)), object)
         vars(model).update(default_parameters(own) | state)
         del vars(model)[PICKLE_KEY]
@@ -94,7 +94,7 @@ def _restore(model: Any, header: dict, arrays: Mapping[str, np.ndarray], objects
     read = partial(decode, arrays=arrays, other=references)
     fields = {name: read(stored) for name, stored in _fields(type(model), header).items()}
     if "parameters" in header:  # a pickle keeps them outside the header
-        fields = default_parameters(type(model)) | fields
+        fields = default_parameters(model.__class__) | fields
     vars(model).update(fields, _schema=schema)
     for group, own in zip(header["members"], members, strict=True):
         _fill_members(own, group, model, read)
@@ -112,7 +112,7 @@ def _fields(cls: type, record: dict) -> dict[str, Any]:
 
 
 def _fill_members(members: list, group: dict, parent: Any, read: Decoder) -> None:
-    cls = type(members[0])
+    cls = members[0].__class__
     shared, own = dict(default_parameters(cls)), {}
     if "n_features_in_" in group["attributes"]:  # else they are unfitted templates
         shared["_schema"] = parent._schema
@@ -126,6 +126,6 @@ def _fill_members(members: list, group: dict, parent: Any, read: Decoder) -> Non
         vars(member).update(shared, **{name: values[index] for name, values in own.items()})
     if "_schema" in shared:
         # Trees are alike within a table, so members that differ in nothing else need one check.
-        differ = any(is_fitted_name(name) and set(map(type, own[name])) != {trees.Tree} for name in own)
+        differ = any(is_fitted_name(name) and set(map(type, own[name])) != {Tree} for name in own)
         for member in members if differ else members[:1]:
             check_model(member)

@@ -31,9 +31,9 @@ FIELDS = {
     "level_keys": ("<i8", "levels"),
     "level_left": ("|b1", "levels"),
 }
-_OF_TREE = "children_left children_right value impurity n_node_samples weighted_n_node_samples gain".split()  # noqa: SIM905
 _OF_RULES = "feature", "threshold", "flipped", "agreement", "missing_left"
 _OF_LEVELS = "level_keys", "level_left"
+_OF_TREE = [name for name, (_, axes) in FIELDS.items() if "nodes" in axes and name not in _OF_RULES]
 
 Table = Mapping[str, np.ndarray]
 

@@ -21,8 +21,9 @@ def file_state(model: Any) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     name = type(model).__name__
     if not is_public(type(model)):
         raise TypeError(f"A file cannot hold the code of the subclass {name}. Use pickle instead.")
-    writer, held = _Writer(model, None), _stored_attributes(model)
-    parameters = {key: writer.field(key, held[key]) for key in default_parameters(type(model))}
+    writer, held, parameters = _Writer(model, None), lasting_attributes(model), {}
+    for key in default_parameters(model.__class__):  # a comprehension would shift the warning's stack level
+        parameters[key] = writer.field(key, held[key])
     return writer.header() | {"estimator": name, "parameters": parameters}, writer.arrays
 
 
@@ -32,15 +33,10 @@ def pickle_state(model: Any) -> dict[str, Any]:
     writer = _Writer(model, objects)
     state = {
         name: to_host(value) if is_device_array(value) else value
-        for name, value in _stored_attributes(model).items()
+        for name, value in lasting_attributes(model).items()
         if name != "_schema" and name not in writer.fitted
     }
     return state | {PICKLE_KEY: {"header": writer.header(), "arrays": writer.arrays, "objects": objects}}
-
-
-def _stored_attributes(model: Any) -> dict[str, Any]:
-    attributes = lasting_attributes(model)
-    return attributes | {"client": None} if "client" in attributes else attributes
 
 
 def _is_same(a: Any, b: Any) -> bool:
@@ -94,7 +90,7 @@ class _Writer:
             warnings.warn(
                 f"The parameter {name} is not saved: {error}. The loaded model predicts the same, "
                 f"but needs {name} to be set again before a refit.",
-                stacklevel=5,
+                stacklevel=4,
             )
             return self._encode(NotSaved(type(value).__name__))
 
@@ -127,8 +123,8 @@ class _Writer:
 
     def _add_member(self, member: Any) -> list[int] | None:
         """The member's group and its place there; None if it holds more than a group can."""
-        held = _stored_attributes(member)
-        schema, parameters = held.pop("_schema", None), default_parameters(type(member))
+        held = lasting_attributes(member)
+        schema, parameters = held.pop("_schema", None), default_parameters(member.__class__)
         if schema is not self.schema and schema not in (None, self.schema):
             return None
         key = type(member), tuple(held)
