@@ -199,19 +199,6 @@ class Forest(MultiOutputMixin, Model):
     def _make_ensemble(self) -> Ensemble:
         return Ensemble(tuple(member.tree_ for member in self.estimators_))
 
-    def _set_fitted(self, attributes: dict[str, Any]) -> Self:
-        _ = super()._set_fitted(attributes)._ensemble  # so that predicting adds no attribute
-        return self
-
-    @property
-    def _ensemble(self) -> Ensemble:
-        """Kept only while it matches ``estimators_``, which people cut and join as in scikit-learn."""
-        self._check_fitted()
-        current, kept = self._make_ensemble(), vars(self).get("_ensemble")
-        if kept is None or kept.trees != current.trees:
-            kept = self.__dict__["_ensemble"] = current
-        return kept
-
     def apply(self, X: Any) -> Array:
         """The number of the leaf that each row of X reaches in each tree, in shape (n_rows, n_estimators)."""
         return self._predict_with(X, Ensemble.leaves)

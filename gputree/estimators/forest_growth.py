@@ -24,6 +24,8 @@ from gputree.tree.structure import Tree
 
 CPU_BATCH_SLOTS = 2**18
 """Enough that deep levels outweigh the cost of calling NumPy, few enough to stay near the cache."""
+CPU_BATCH_BYTES = 2**28
+"""A wide table fills NumPy's calls with fewer slots, so larger batches would only take memory."""
 THREAD_SLOTS = 2**13
 """With fewer slots each, threads only wait for the GIL."""
 _MEMORY_SHARE = 0.6
@@ -63,10 +65,13 @@ class Grower:
 
     def grow(self, backend: Backend, seeds: Sequence[int], report: Report) -> list[Tree]:
         """One tree for each seed."""
-        most = min(int(_MEMORY_SHARE * backend.free_memory()) // self._bytes_each(backend), len(seeds))
+        bytes_each = self._bytes_each(backend)
+        most = min(int(_MEMORY_SHARE * backend.free_memory()) // bytes_each, len(seeds))
         most = max(min(most, MAX_SLOTS // min(self.bag.n_rows, self.bag.n_draws or MAX_SLOTS)), 1)
         if isinstance(backend, CpuBackend):
-            return self._on_threads(backend.workers.count, seeds, most, report)
+            n_threads = backend.workers.count
+            most = min(most, n_threads * max(CPU_BATCH_BYTES // bytes_each, 1))
+            return self._on_threads(n_threads, seeds, most, report)
         return self._in_turn(backend, seeds, most, report)
 
     def _bytes_each(self, backend: Backend) -> int:

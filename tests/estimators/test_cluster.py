@@ -15,19 +15,27 @@ from tests.helpers import assert_same_tree, messy_frame
 distributed = pytest.importorskip("distributed")
 
 
+def local_cluster(**options):
+    return distributed.LocalCluster(
+        threads_per_worker=1,
+        memory_limit=0,
+        protocol="tcp",
+        host="127.0.0.1",
+        dashboard_address=None,
+        worker_dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        **options,
+    )
+
+
 @pytest.fixture(scope="module")
 def client():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": "127.0.0.1:0"}
-    options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    with (
-        distributed.LocalCluster(n_workers=2, threads_per_worker=1, memory_limit=0, **options) as local,
-        distributed.Client(local) as client,
-    ):
+    with local_cluster(n_workers=2) as local, distributed.Client(local) as client:
         yield client
 
 
 def assert_equals_local(model, X, y):
-    local = clone(model).set_params(client=None).fit(X, y)
+    local = clone(model).set_params(client=None, device="cpu").fit(X, y)
     for ours, theirs in zip(model, local, strict=True):
         assert_same_tree(ours.tree_, theirs.tree_)
     assert_array_equal(model.predict(X), local.predict(X))
@@ -56,6 +64,16 @@ def test_the_forest_is_the_local_one_from_one_table_on_each_worker(client):
     model = RandomForestClassifier(24, class_weight="balanced", oob_score=True, random_state=0, client=client)
     assert_equals_local(model.fit(X, y > 4), X, y > 4)
     assert eventually(lambda: list(client.run(tables_and_leftovers).values()) == [(1, 0)] * 2)
+
+
+def test_a_worker_uses_its_gpu_and_frees_it(emulator):
+    X, y = messy_frame(n_rows=100)
+    live = emulator.memory.live
+    with local_cluster(n_workers=1, processes=False) as local, distributed.Client(local) as client:
+        model = RandomForestRegressor(4, max_depth=2, random_state=0, device="cuda", client=client).fit(X, y)
+        assert eventually(lambda: emulator.memory.live <= live < emulator.memory.peak)
+    assert model.device_ == "cuda:0"
+    assert_equals_local(model, X, y)
 
 
 def test_a_client_is_cloned_but_never_pickled(client):
