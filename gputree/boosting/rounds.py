@@ -23,6 +23,8 @@ from gputree.typing import Array
 
 _SCORE_BYTES = 96
 """What each raw score of each row takes, with its gradient, its Hessian and their temporaries."""
+_CPU_BATCH_SLOTS = 2**17
+"""A larger frontier leaves the CPU's cache, and is slower than growing its trees in turn."""
 
 
 @dataclass(frozen=True)
@@ -109,7 +111,8 @@ class Booster:
         backend.require_memory(score_bytes, f"Boosting {loss.n_scores} scores of {table.n_rows} rows")
         each = tree_bytes(backend, table.n_rows, table.n_columns, 1, settings)
         affordable = (backend.free_memory() - score_bytes) // (2 * each)
-        self.batches = even_slices(loss.n_scores, min(affordable, MAX_SLOTS // table.n_rows))
+        most_slots = _CPU_BATCH_SLOTS if backend.name == "cpu" else MAX_SLOTS
+        self.batches = even_slices(loss.n_scores, min(affordable, most_slots // table.n_rows))
 
     def run(self, start: np.ndarray, earlier: Sequence[Tree], report: Callable[[int], object]) -> None:
         """Go on from the ``earlier`` trees to the planned number of rounds, or until that stops paying."""

@@ -15,7 +15,7 @@ _ROUNDING = 2.0**-40
 def _fixed_point(xp: ArrayModule, values: Array) -> tuple[Array, float]:
     """The values as integers that can be summed without overflow, and their scale."""
     exponent = SUM_BITS - math.frexp(float(abs(values).max()))[1] - len(values).bit_length()
-    scale = math.ldexp(1.0, min(exponent, 1000))
+    scale = math.ldexp(1.0, min(exponent, 1022))
     return xp.rint(values * scale).astype(np.int64), scale
 
 

@@ -108,8 +108,8 @@ class Boosting(Model):
         name = type(self).__name__
         if self.init not in (None, "zero"):
             raise ValueError(
-                "init must be None or 'zero': another estimator could not be saved or exported with this one. "
-                "Give its predictions as a feature instead."
+                "init must be None or 'zero': a model built on another estimator could not be saved or "
+                "exported. Give its predictions as a feature instead."
             )
         if len(problem.targets) > 1:
             raise ValueError(f"y should be a 1d array: {name} fits one output, not {len(problem.targets)}.")
