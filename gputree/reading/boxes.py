@@ -1,0 +1,137 @@
+"""What the boxes of a picture say and their colours, for Graphviz and matplotlib alike."""
+
+import colorsys
+import textwrap
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sklearn.utils._param_validation import StrOptions
+
+from gputree.backends.routing import LEAF
+from gputree.reading.text import COUNT
+from gputree.reading.values import joined, rounded_text
+from gputree.reading.wording import Wording
+
+INK, LINE = "#1f2933", "#7b8794"
+_LINE_WIDTH, _LEVEL_WIDTH, _VALUE_WIDTH = 44, 30, 100
+"""In characters: where lines wrap, and where lists of levels and of class weights are abbreviated."""
+_PALETTE = ("#f2b36b", "#7fcdb0", "#a9a4e6", "#f09aa8", "#84bfe8", "#d9d26e", "#d9a3d4", "#b9c0c7")
+
+PICTURE_CONSTRAINTS = {
+    "max_depth": [COUNT, None],
+    "label": [StrOptions({"all", "root", "none"})],
+    "precision": [COUNT],
+}
+
+
+def picture_wording(model: Any, feature_names: Any, class_names: Any, float32: bool) -> Wording:
+    return Wording(
+        model, feature_names, class_names, float32=float32, unnamed="x[{}]", level_width=_LEVEL_WIDTH
+    )
+
+
+@dataclass(frozen=True)
+class Boxes:
+    """The contents of each node's box. The options are those of ``plot_tree``."""
+
+    words: Wording
+    criterion: str
+    label: str
+    filled: bool
+    impurity: bool
+    node_ids: bool
+    proportion: bool
+    precision: int
+
+    def shown(self, depth: int) -> list[int]:
+        """The nodes of a picture that stops at this depth, parents first."""
+        return np.flatnonzero(self.words.tree.node_depths <= depth).tolist()
+
+    def is_cut(self, node: int, depth: int) -> bool:
+        """Whether such a picture leaves out the node's children."""
+        tree = self.words.tree
+        return bool(tree.node_depths[node] == depth and tree.children_left[node] != LEAF)
+
+    def caption(self, depth: int) -> str:
+        """What such a picture leaves out, if anything."""
+        tree = self.words.tree
+        if depth >= tree.max_depth:
+            return ""
+        count = len(self.shown(depth))
+        return f"Cut at depth {depth} of {tree.max_depth}: {count:,} of {tree.node_count:,} nodes shown"
+
+    def text(self, node: int, is_cut: bool) -> str:
+        tree = self.words.tree
+        named = self.label == "all" or (self.label == "root" and node == 0)
+        lines = [f"{'node ' * named}#{node}"] * self.node_ids
+        if tree.children_left[node] != LEAF:
+            lines += self._rules(node)
+        lines += [f"{name} = {value}" if named else value for name, value in self._statistics(node)]
+        if is_cut:
+            lines.append(f"... {tree.subtree_ends[node] - node - 1:,} more nodes")
+        wrapper = textwrap.TextWrapper(_LINE_WIDTH, break_on_hyphens=False)
+        return "\n".join(map(wrapper.fill, "\n".join(lines).split("\n")))
+
+    def _rules(self, node: int) -> list[str]:
+        """The question, whose "yes" goes left, and then what answers it for a missing value."""
+        words = self.words
+        lines = [
+            words.sides(node, rank)[0]
+            + (f",\nnot {words.level_sets(node, rank)[1]}" if words.is_categorical(node, rank) else "")
+            for rank in (0, *words.surrogates(node))
+        ]
+        if not (undecided := words.undecided(node)):
+            return lines
+        question, first, *others = *lines, words.default_answers(node)[0]
+        return [question, f"if {undecided}: {first}", *(f"else {other}" for other in others)]
+
+    def _statistics(self, node: int) -> list[tuple[str, str]]:
+        words, tree = self.words, self.words.tree
+        count = tree.n_node_samples[node]
+        rows = [(self.criterion, self._number(tree.impurity[node]))] * self.impurity
+        rows.append(("samples", f"{count / tree.n_node_samples[0]:.1%}" if self.proportion else str(count)))
+        prediction = words.prediction(node, self.precision)
+        if words.classes is None:
+            return [*rows, ("value", prediction)]
+        weight = 1.0 if self.proportion else tree.weighted_n_node_samples[node]
+        outputs = (
+            joined([self._number(weight * share) for share in own], _VALUE_WIDTH)
+            for own in words.shares(node)
+        )
+        return [*rows, ("value", f"[{'], ['.join(outputs)}]"), ("class", prediction)]
+
+    def _number(self, number: float) -> str:
+        text = rounded_text(number, self.precision)
+        return text.rstrip("0").rstrip(".") if "." in text and "e" not in text else text
+
+    def colour(self, node: int) -> str:
+        """A hue for the class, as strong as its lead; or a strength for the value, or for purity."""
+        if not self.filled:
+            return "#ffffff"
+        if self.words.classes is None or self.words.tree.n_outputs > 1:
+            return _tint(_PALETTE[0], self._strengths[node])
+        (shares,) = self.words.shares(node)
+        first, second, *_ = sorted([*shares, 0.0], reverse=True)
+        return _tint(_class_colour(shares.index(first)), (first - second) / (1 - second))
+
+    @cached_property
+    def _strengths(self) -> np.ndarray:
+        tree = self.words.tree
+        scores = tree.value[:, 0, 0] if tree.n_outputs == 1 else -tree.impurity
+        return (scores - scores.min()) / (np.ptp(scores) or 1.0)
+
+
+def _class_colour(index: int) -> str:
+    if index < len(_PALETTE):
+        return _PALETTE[index]
+    return _hex(colorsys.hls_to_rgb(index * 0.618 % 1, 0.72, 0.55))  # the golden ratio keeps hues apart
+
+
+def _tint(colour: str, strength: float) -> str:
+    return _hex([1 - strength * (1 - channel / 255) for channel in bytes.fromhex(colour[1:])])
+
+
+def _hex(channels: Any) -> str:
+    return "#" + bytes(round(255 * channel) for channel in channels).hex()

@@ -1,0 +1,145 @@
+"""Puts a tree's boxes on matplotlib axes, and keeps their text small enough to fit."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.collections import LineCollection
+from matplotlib.font_manager import FontProperties
+from matplotlib.text import Text
+
+from gputree.reading.boxes import INK, LINE, Boxes
+from gputree.reading.layout import GAP_ACROSS, GAP_DOWN, Layout, lay_out
+
+_PAD, _MARGIN, _CAPTION_HEIGHT = 0.55, 0.6, 2.2
+"""In font sizes, as are the axes' data coordinates."""
+_SMALLEST_FONT, _LEGIBLE_FONT, _CAPTION_FONT, _NEW_FIGURE_FONT, _LARGEST_FONT = 1.5, 4.0, 8.0, 10.0, 14.0
+_LARGEST_FIGURE = 40 * 72
+"""In points."""
+_PLAIN: dict[str, Any] = {
+    "parse_math": False,
+    "usetex": False,
+    "ha": "center",
+    "va": "center",
+    "linespacing": 1.3,
+}
+
+
+class FontFitter(Artist):
+    """Drawn before the text, so that it still fits after a resize, a zoom or a change of renderer."""
+
+    zorder = -1
+
+    def __init__(self, rooms: dict[Text, np.ndarray], largest: float, enlarged: dict[Text, float]) -> None:
+        super().__init__()
+        self.rooms, self.largest, self.enlarged = rooms, largest, enlarged
+        self.fitted_for: tuple | None = None
+        self.set_in_layout(False)
+
+    def draw(self, renderer: Any) -> None:
+        axes: Any = self.axes
+        pixels = np.abs(np.diff(axes.transData.transform([(0, 0), (1, 1)]), axis=0)[0])
+        state = (*pixels, axes.figure.dpi, type(renderer))
+        if state == self.fitted_for:
+            return
+        self.fitted_for = state
+        point = axes.figure.dpi / 72
+        size = min(self.largest, pixels.min() / point)
+        while size >= 1 and not self._fits(size, pixels, point, renderer):  # small glyphs snap to pixels
+            size *= 0.95
+        for text in self.rooms:
+            text.set_visible(size >= 1)  # matplotlib has no smaller font
+            if patch := text.get_bbox_patch():
+                patch.set_linewidth(_line_width(size))
+        axes.collections[0].set_linewidth(_line_width(size))
+
+    def _fits(self, size: float, pixels: np.ndarray, point: float, renderer: Any) -> bool:
+        for text, room in self.rooms.items():
+            text.set(fontsize=min(size * self.enlarged.get(text, 1), self.largest), visible=True)
+            padding = 2 * _PAD * size * point if text.get_bbox_patch() else 0
+            if np.any(np.add(Text.get_window_extent(text, renderer).size, padding) > room * pixels):
+                return False
+        return True
+
+
+def _line_width(fontsize: float) -> float:
+    return min(1.0, fontsize / 10)
+
+
+def draw(boxes: Boxes, max_depth: int, legible: bool, rounded: bool, ax: Any, fontsize: Any) -> list:
+    """Draw as many levels, up to ``max_depth``, as there is room for in legible or in any text."""
+    is_own_figure = False
+    if ax is None:
+        from matplotlib import pyplot
+
+        is_own_figure = not pyplot.get_fignums()
+        ax = pyplot.figure(layout="none").add_axes((0, 0, 1, 1)) if is_own_figure else pyplot.gca()
+    ax.clear()
+    ax.set_axis_off()
+    largest = FontProperties(
+        size=fontsize or (_NEW_FIGURE_FONT if is_own_figure else _LARGEST_FONT)
+    ).get_size()
+    room = np.full(2, _LARGEST_FIGURE) if is_own_figure else ax.bbox.size * 72 / ax.figure.dpi
+    smallest = (_NEW_FIGURE_FONT if is_own_figure else _LEGIBLE_FONT) if legible else _SMALLEST_FONT
+    probe = Text(fontsize=20, figure=ax.figure, **_PLAIN)
+
+    @cache
+    def measure(text: str) -> np.ndarray:
+        probe.set_text(text)
+        return np.array(probe.get_window_extent().size) * 72 / ax.figure.dpi / 20 + 2 * _PAD
+
+    def arrange(depth: int) -> tuple[dict[int, str], Layout, np.ndarray, float]:
+        """The texts, their places, the picture's size, and how much larger the caption's font is."""
+        texts = {node: boxes.text(node, boxes.is_cut(node, depth)) for node in boxes.shown(depth)}
+        layout = lay_out(boxes.words.tree, {node: measure(text) for node, text in texts.items()})
+        size, zoom = np.array([layout.width, layout.height]), 1.0
+        if caption := boxes.caption(depth):  # stays legible however small the boxes get
+            width = measure(caption)[0]
+            zoom = max(1.0, min(_CAPTION_FONT / (room / size).min(), layout.width / width, size[1] / 15))
+            size = np.array([max(layout.width, width), layout.height + zoom * _CAPTION_HEIGHT])
+        return texts, layout, size + 2 * _MARGIN, zoom
+
+    depth, (texts, layout, size, zoom) = 0, arrange(0)
+    while depth < max_depth and (room / (deeper := arrange(depth + 1))[2]).min() >= smallest:
+        depth, (texts, layout, size, zoom) = depth + 1, deeper
+    font = min(largest, (room / size).min())
+    if is_own_figure:
+        ax.figure.set_size_inches(size * font / 72)
+    left = (layout.width - size[0]) / 2
+    ax.set(xlim=(left, left + size[0]), ylim=(size[1] - _MARGIN, -_MARGIN))
+
+    rooms, annotations = _connect(ax, boxes, layout), []
+    for node, text in texts.items():
+        frame = {
+            "boxstyle": f"{'round' if rounded else 'square'},pad={_PAD}",
+            "facecolor": boxes.colour(node),
+            "edgecolor": LINE,
+            "linestyle": "--" if boxes.is_cut(node, depth) else "-",
+        }
+        annotations.append(ax.annotate(text, layout.centres[node], bbox=frame, color=INK, **_PLAIN))
+        rooms[annotations[-1]] = measure(text) + GAP_ACROSS / 2
+    enlarged = {}
+    if caption := boxes.caption(depth):
+        place = layout.width / 2, layout.height + zoom * _CAPTION_HEIGHT * 0.65
+        note = ax.annotate(caption, place, color=LINE, **_PLAIN)
+        rooms[note], enlarged[note] = zoom * np.array([measure(caption)[0], _CAPTION_HEIGHT * 0.8]), zoom
+    for artist in rooms:
+        artist.set(in_layout=False, fontsize=font)
+    ax.add_artist(FontFitter(rooms, largest, enlarged))
+    return annotations
+
+
+def _connect(ax: Any, boxes: Boxes, layout: Layout) -> dict[Text, np.ndarray]:
+    """Draw the edges, which end behind the boxes. Returns their labels, with the room for each."""
+    tree, edges, rooms = boxes.words.tree, [], {}
+    for node, (x, y) in list(layout.centres.items())[1:]:
+        parent = tree.parents[node]
+        parent_x, parent_y = layout.centres[parent]
+        bend = layout.row_bottoms[tree.node_depths[parent]] + GAP_DOWN * 0.62
+        edges.append([(parent_x, parent_y), (parent_x, bend), (x, bend), (x, y)])
+        answer = "yes" if tree.children_left[parent] == node else "no"
+        label = ax.annotate(answer, ((x + parent_x) / 2, bend - 0.85), color=LINE, **_PLAIN)
+        rooms[label] = np.array([max(abs(x - parent_x), 2.0), 1.7])
+    ax.add_collection(LineCollection(edges, colors=LINE, zorder=1), autolim=False)
+    return rooms

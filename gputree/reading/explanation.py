@@ -1,0 +1,205 @@
+"""Why one row gets its prediction."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+from narwhals.dependencies import is_pandas_series
+
+from gputree.backends.cpu import CpuBackend
+from gputree.backends.routing import LEAF
+from gputree.data import Schema, to_host
+from gputree.data.arrays import as_array
+from gputree.data.series import Factor, Times, is_missing
+from gputree.data.tables import as_frame, as_table
+from gputree.reading.values import exact_text, joined, rounded_text
+from gputree.reading.wording import Wording
+
+Status = Literal["present", "missing", "unseen", "unlisted"]
+Decider = Literal["split", "surrogate", "default"]
+_DECIMALS = 3
+
+
+@dataclass(frozen=True)
+class Surrogate:
+    """The rule that stood in for a split.
+
+    Attributes
+    ----------
+    rank : int
+        1 for the node's best surrogate.
+    feature, rule, value
+        Its column, the condition that the row met, and the row's value.
+    agreement : float
+        The share of the node's training weight on which it agrees with the split.
+    """
+
+    rank: int
+    feature: str
+    rule: str
+    value: Any
+    agreement: float
+
+
+@dataclass(frozen=True)
+class Step:
+    """One split on a row's path.
+
+    Attributes
+    ----------
+    node : int
+    feature, rule, value
+        The split's column, the condition of the branch taken, and the row's value (None if missing).
+    status : {"present", "missing", "unseen", "unlisted"}
+        A level is "unseen" if ``fit`` never met it, and "unlisted" if only this split did not.
+    went_left : bool
+    decided_by : {"split", "surrogate", "default"}
+    surrogate : Surrogate or None
+    """
+
+    node: int
+    feature: str
+    rule: str
+    value: Any
+    status: Status
+    went_left: bool
+    decided_by: Decider
+    surrogate: Surrogate | None
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    """One row's path through a tree. Print it to read it.
+
+    Attributes
+    ----------
+    steps : tuple of Step
+        From the root down.
+    leaf : int
+        As from ``apply``.
+    prediction
+        As from ``predict``.
+    probabilities : ndarray, list of ndarray or None
+        As from ``predict_proba``; None for a regressor.
+    """
+
+    steps: tuple[Step, ...]
+    leaf: int
+    prediction: Any
+    probabilities: Any
+    _text: str = field(kw_only=True)
+
+    def __repr__(self) -> str:
+        return self._text
+
+
+def explain(model: Any, row: Any) -> Explanation:
+    """See ``Explains.explain``."""
+    words = Wording(model)
+    tree, X = words.tree, _as_rows(row, model._schema)
+    path = _Path(words, model._schema, X, type(model).__name__)
+    steps, lines, node = [], [], 0
+    while tree.children_left[node] != LEAF:
+        step, line = path.step(node)
+        steps.append(step)
+        lines.append(f"{len(steps)}. {line}")
+        node = int((tree.children_left if step.went_left else tree.children_right)[node])
+
+    outcome, probabilities = words.prediction(node, _DECIMALS), None
+    if words.classes is not None:
+        shares = words.shares(node)
+        outcome += f", with probability {joined([rounded_text(max(own), _DECIMALS) for own in shares])}"
+        probabilities = np.array(shares[0]) if len(shares) == 1 else list(map(np.array, shares))
+    count = tree.n_node_samples[node]
+    lines.append(f"Leaf {node} ({count:,} training row{'s' * int(count != 1)}) predicts {outcome}")
+    return Explanation(tuple(steps), node, model.predict(X)[0], probabilities, _text="\n".join(lines))
+
+
+def _as_rows(row: Any, schema: Schema) -> Any:
+    """Any form of one row, as a host array or frame that ``predict`` takes."""
+    if is_pandas_series(row):
+        is_named = schema.names and all(isinstance(name, str) for name in row.index)
+        if is_named and not row.index.is_unique:
+            raise ValueError("The row has duplicate column names. Make them unique.")
+        row = dict(zip(row.index, row.array, strict=True)) if is_named else list(row.array)
+    if isinstance(row, Mapping):
+        keys = schema.names or range(schema.n_features)
+        if absent := [repr(key) for key in keys if key not in row]:
+            hint = "Use None for a missing value" if schema.names else "The model has no column names"
+            raise ValueError(f"The row has no entry for the columns {joined(absent, 200)}. {hint}.")
+        row = [row[key] for key in keys]
+    if not as_frame(row, "row"):
+        row = np.array(row, dtype=object) if isinstance(row, list | tuple) else to_host(as_array(row, "row"))
+        row = row[None] if row.ndim == 1 else row
+    if len(row.shape) != 2 or row.shape[0] != 1:
+        raise ValueError(f"explain takes one row, but got data of shape {row.shape}.")
+    return row
+
+
+class _Path:
+    """Asks the tree's own rules about one row."""
+
+    def __init__(self, words: Wording, schema: Schema, X: Any, owner: str) -> None:
+        self.words, self.backend = words, CpuBackend(1)
+        self.matrix, self.table = schema.encode(X, owner=owner), as_table(X)
+        self.names = schema.names or words.features
+        given = {name: j for j, name in enumerate(self.table.names or ())} if schema.names else {}
+        self.positions = [given.get(name, j) for j, name in enumerate(self.names)]
+
+    def step(self, node: int) -> tuple[Step, str]:
+        """What happens at a node, and the same in words."""
+        words, rules = self.words, self.words.rules
+        rank, went_left = self._decide(node)
+        feature, value, shown = self._read(node, 0)
+        status: Status = "present"
+        if value is None:
+            status = "missing"
+        elif rank != 0:
+            status = "unseen" if math.isnan(self.matrix[0, rules.feature[0, node]]) else "unlisted"
+            shown += ", a level not seen " + ("in fit" if status == "unseen" else "at this split")
+
+        decided_by: Decider = "split"
+        surrogate, reason = None, "the split"
+        if rank:
+            other, other_value, other_shown = self._read(node, rank)
+            rule = words.sides(node, rank)[not went_left]
+            surrogate = Surrogate(rank, other, rule, other_value, rules.agreement.item(rank, node))
+            decided_by, reason = "surrogate", f"surrogate {rank}, {rule} ({other_shown})"
+        elif rank is None and words.undecided(node):
+            decided_by, reason = "default", "default"
+        rule = words.sides(node)[not went_left]
+        step = Step(node, feature, rule, value, status, went_left, decided_by, surrogate)
+        return step, f"{rule} ({shown}): by {reason}"
+
+    def _decide(self, node: int) -> tuple[int | None, bool]:
+        """The rank of the first rule that decides, if any, and whether the row goes left."""
+        rules, where = self.words.rules, (self.backend, self.matrix, np.array([0]), np.array([node]))
+        for rank in range(len(rules.feature)):
+            left, decided = rules.decide(*where, rank)
+            if decided[0]:
+                return rank, bool(left[0])
+        return None, bool(rules.missing_left[node])
+
+    def _read(self, node: int, rank: int) -> tuple[str, Any, str]:
+        """A rule's column name, the row's value there as it was given, and that value in words."""
+        feature, threshold = self.words.rules.feature[rank, node], self.words.rules.threshold[rank, node]
+        name, column = self.names[feature], self.words.columns[feature]
+        values = self.table.read(self.positions[feature])
+        if isinstance(values, Factor):
+            value = values.values[values.codes[0]] if values.codes[0] >= 0 else None
+        else:
+            value = values.values[0] if isinstance(values, Times) else values[0]
+        if is_missing(value):
+            return name, None, "missing"
+        is_float32, encoded = isinstance(value, np.float32), self.matrix.item(0, feature)
+        if isinstance(value, np.generic) and value.dtype.kind not in "mM":
+            value = value.item()
+        if column.kind in ("ordered", "categorical"):
+            shown = repr(value if math.isnan(encoded) else column.levels[int(encoded)])
+        else:
+            # A float32's short form may lie on the other side of the threshold.
+            short = float(str(np.float32(encoded))) if is_float32 else encoded
+            shown = exact_text(short if (short <= threshold) == (encoded <= threshold) else encoded, column)
+        return name, value, f"value {shown}"

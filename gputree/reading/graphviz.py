@@ -1,0 +1,98 @@
+"""A tree in Graphviz's DOT language."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from sklearn.utils._param_validation import validate_params
+
+from gputree.backends.routing import LEAF
+from gputree.reading.boxes import INK, LINE, PICTURE_CONSTRAINTS, Boxes, picture_wording
+
+# Graphviz reads HTML entities even in plain strings.
+_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "&": "&amp;"})
+
+
+@validate_params(PICTURE_CONSTRAINTS, prefer_skip_nested_validation=True)
+def export_graphviz(
+    decision_tree: Any,
+    out_file: Any = None,
+    *,
+    max_depth: int | None = 10,
+    feature_names: Any = None,
+    class_names: Any = None,
+    label: str = "all",
+    filled: bool = False,
+    leaves_parallel: bool = False,
+    impurity: bool = True,
+    node_ids: bool = False,
+    proportion: bool = False,
+    rotate: bool = False,
+    rounded: bool = False,
+    special_characters: bool = False,
+    precision: int = 3,
+    fontname: str = "helvetica",
+    float32: bool = False,
+) -> str | None:
+    """Describe a tree in DOT, for ``dot -Tsvg tree.dot -o tree.svg``.
+
+    Parameters
+    ----------
+    decision_tree : fitted tree estimator
+    out_file : path or text file, default=None
+        Where to write; a path gets UTF-8. By default the text is returned.
+    max_depth : int or None, default=10
+        Deeper nodes are left out, and the picture says so. None shows them all.
+    feature_names, class_names, label, filled, impurity, node_ids, proportion, rounded, precision, float32
+        As in ``plot_tree``.
+    leaves_parallel : bool, default=False
+        Whether to line up the leaves.
+    rotate : bool, default=False
+        Whether the tree grows to the right rather than down.
+    special_characters : bool, default=False
+        Accepted as in scikit-learn. Any character is safe either way.
+    fontname : str, default="helvetica"
+
+    Returns
+    -------
+    str or None
+        The DOT text, if there is no ``out_file``.
+    """
+    words = picture_wording(decision_tree, feature_names, class_names, float32)
+    boxes = Boxes(words, decision_tree.criterion, label, filled, impurity, node_ids, proportion, precision)
+    tree = words.tree
+    depth = tree.max_depth if max_depth is None else max_depth
+    font = f'fontname={_quoted(fontname)}, fontcolor="{INK}"'
+    lines = [
+        "digraph Tree {",
+        f"graph [{font}, label={_quoted(boxes.caption(depth))}, rankdir={'LR' if rotate else 'TB'}] ;",
+        f'node [{font}, shape=box, color="{LINE}"] ;',
+        f'edge [{font}, color="{LINE}"] ;',
+    ]
+    ends = []
+    for node in boxes.shown(depth):
+        is_cut = boxes.is_cut(node, depth)
+        style = "filled" + ",rounded" * rounded + ",dashed" * is_cut
+        text = _quoted(boxes.text(node, is_cut))
+        lines.append(f'{node} [label={text}, style="{style}", fillcolor="{boxes.colour(node)}"] ;')
+        if node:
+            parent = tree.parents[node]
+            lines.append(
+                f'{parent} -> {node} [label=" {"yes" if tree.children_left[parent] == node else "no"} "] ;'
+            )
+        if is_cut or tree.children_left[node] == LEAF:
+            ends.append(str(node))
+    if leaves_parallel:
+        lines.append(f"{{rank=same ; {'; '.join(ends)}}} ;")
+    dot = "\n".join([*lines, "}\n"])
+    if out_file is None:
+        return dot
+    if isinstance(out_file, str | PathLike):
+        Path(out_file).write_text(dot, encoding="utf-8")
+    else:
+        out_file.write(dot)
+    return None
+
+
+def _quoted(text: str) -> str:
+    return f'"{text.translate(_ESCAPES)}"'

@@ -1,0 +1,104 @@
+"""A tree as indented text."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.utils._param_validation import Interval, validate_params
+
+from gputree.reading.values import joined, rounded_text
+from gputree.reading.wording import Wording
+
+COUNT = Interval(Integral, 0, None, closed="left")
+
+
+@validate_params(
+    {
+        "max_depth": [COUNT, None],
+        "spacing": [Interval(Integral, 1, None, closed="left")],
+        "decimals": [COUNT],
+    },
+    prefer_skip_nested_validation=True,
+)
+def export_text(
+    decision_tree: Any,
+    *,
+    feature_names: Any = None,
+    class_names: Any = None,
+    max_depth: int | None = 10,
+    spacing: int = 3,
+    decimals: int = 2,
+    show_weights: bool = False,
+    float32: bool = False,
+) -> str:
+    """Write out a tree's rules, one branch a line.
+
+    Parameters
+    ----------
+    decision_tree : fitted tree estimator
+    feature_names : list of str, default=None
+        By default, the column names seen in ``fit``.
+    class_names : list of str, default=None
+        In the order of ``classes_``, which is the default. With several outputs, a list for each.
+    max_depth : int or None, default=10
+        Splits deeper than this are replaced by a line that says so. None shows them all.
+    spacing : int, default=3
+        The indentation of each level.
+    decimals : int, default=2
+        The digits of values and weights. Thresholds are never rounded.
+    show_weights : bool, default=False
+        Whether a classifier's leaves show the weight of each class.
+    float32 : bool, default=False
+        Whether to shorten thresholds, so that they hold for every float32 value rather than every float64.
+
+    Returns
+    -------
+    str
+    """
+    words = Wording(decision_tree, feature_names, class_names, float32=float32)
+    tree = words.tree
+    depths = tree.node_depths
+    last = tree.max_depth if max_depth is None else max_depth
+    shown = np.flatnonzero(depths <= last + 1)
+    indent, twig = "|" + " " * spacing, "|" + "-" * spacing + " "
+    lines = []
+    waiting: list[str] = []  # nodes come depth first, so the branches above them are a stack
+    for node, depth, end in zip(
+        *(a.tolist() for a in (shown, depths[shown], tree.subtree_ends[shown])), strict=True
+    ):
+        if node:
+            lines.append(indent * (depth - 1) + twig + waiting.pop())
+        if end == node + 1:
+            lines.append(indent * depth + twig + _leaf(words, node, decimals, show_weights))
+        elif depth > last:
+            height = depths[node:end].max() - depth + 1
+            lines.append(f"{indent * depth}{twig}truncated branch of depth {height}")
+        else:
+            waiting += reversed(_branches(words, node))
+    return "\n".join(lines) + "\n"
+
+
+def _branches(words: Wording, node: int) -> list[str]:
+    branches, undecided = list(words.sides(node)), words.undecided(node)
+    if surrogates := [words.sides(node, rank) for rank in words.surrogates(node)]:
+        chains = zip(*surrogates, words.default_answers(node), strict=True)
+        return [
+            f"{branch} [if {undecided}: {'; else '.join(chain)}]"
+            for branch, chain in zip(branches, chains, strict=True)
+        ]
+    if undecided:
+        branches[words.default_answers(node).index("yes")] += f" or {undecided}"
+    return branches
+
+
+def _leaf(words: Wording, node: int, decimals: int, show_weights: bool) -> str:
+    prediction = words.prediction(node, decimals)
+    if words.classes is None:
+        return f"value: [{prediction}]"
+    if not show_weights:
+        return f"class: {prediction}"
+    weight = words.tree.weighted_n_node_samples.item(node)
+    outputs = (
+        joined([rounded_text(weight * share, decimals) for share in own]) for own in words.shares(node)
+    )
+    return f"weights: [{'], ['.join(outputs)}] class: {prediction}"

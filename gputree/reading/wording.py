@@ -1,0 +1,137 @@
+"""The words for a tree's rules and predictions, shared by text, pictures and explanations."""
+
+import math
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils.validation import check_is_fitted
+
+from gputree.data import Schema
+from gputree.reading.values import exact_text, float32_text, joined, name_text, rounded_text
+from gputree.tree.structure import Tree
+
+
+class Wording:
+    """Describes the nodes of a fitted model. Pairs of texts are (left, right).
+
+    ``unnamed`` is the pattern for columns without names, and ``level_width`` the number of characters after
+    which a list of levels is abbreviated.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        feature_names: Any = None,
+        class_names: Any = None,
+        *,
+        float32: bool = False,
+        unnamed: str = "feature_{}",
+        level_width: int | None = None,
+    ) -> None:
+        self.tree = _tree_of(model)
+        self.rules = self.tree.rules
+        schema: Schema = model._schema
+        self.columns, self.float32, self.level_width = schema.columns, float32, level_width
+        if feature_names is None:
+            feature_names = schema.names or map(unnamed.format, range(schema.n_features))
+        self.features = _names(feature_names, schema.n_features, "feature_names")
+        self.classes = _class_names(model._classes, class_names) if is_classifier(model) else None
+
+    def sides(self, node: int, rank: int = 0) -> tuple[str, str]:
+        """The conditions under which the split (rank 0) or a surrogate sends a row left and right."""
+        feature, threshold = self.rules.feature.item(rank, node), self.rules.threshold.item(rank, node)
+        name, column = self.features[feature], self.columns[feature]
+        if math.isnan(threshold):
+            left, right = (f"{name} in {levels}" for levels in self.level_sets(node, rank))
+            return left, right
+        if threshold == math.inf:
+            left, right = f"{name} is not missing", f"{name} is missing"
+        else:
+            if column.kind == "ordered":
+                bound = repr(column.levels[math.floor(threshold)])
+            elif self.float32 and column.kind == "number":
+                bound = float32_text(threshold)
+            else:
+                bound = exact_text(threshold, column)
+            left, right = f"{name} <= {bound}", f"{name} > {bound}"
+        return (right, left) if self.is_flipped(node, rank) else (left, right)
+
+    def level_sets(self, node: int, rank: int) -> tuple[str, str]:
+        """The levels that a categorical rule sends left and right."""
+        levels = self.columns[self.rules.feature[rank, node]].levels
+        left, right = (
+            "{" + joined([repr(levels[code]) for code in codes.tolist()], self.level_width) + "}"
+            for codes in self.rules.levels(node, rank)
+        )
+        return (right, left) if self.is_flipped(node, rank) else (left, right)
+
+    def is_flipped(self, node: int, rank: int) -> bool:
+        return rank > 0 and self.rules.flipped.item(rank, node)
+
+    def is_categorical(self, node: int, rank: int = 0) -> bool:
+        return math.isnan(self.rules.threshold.item(rank, node))
+
+    def surrogates(self, node: int) -> list[int]:
+        """The ranks of the node's surrogates."""
+        return [
+            rank for rank in range(1, len(self.rules.feature)) if self.rules.feature.item(rank, node) >= 0
+        ]
+
+    def undecided(self, node: int) -> str | None:
+        """The values that the split's own conditions leave open, or None if they name missing values too."""
+        if self.is_categorical(node):
+            return "missing or unlisted"
+        asks_if_missing = self.rules.threshold.item(0, node) == math.inf
+        if asks_if_missing and not self.rules.missing_left[node] and not self.surrogates(node):
+            return None
+        return "missing"
+
+    def default_answers(self, node: int) -> tuple[str, str]:
+        """Whether a row that no rule decides goes to each side."""
+        return ("yes", "no") if self.rules.missing_left.item(node) else ("no", "yes")
+
+    def shares(self, node: int) -> list[list[float]]:
+        """For each output, the share of each of its classes."""
+        outputs = self.tree.value[node].tolist()
+        return [shares[: len(names)] for shares, names in zip(outputs, self.classes or (), strict=True)]
+
+    def prediction(self, node: int, decimals: int) -> str:
+        """The node's class or value, for each output."""
+        if self.classes is None:
+            return joined([rounded_text(value, decimals) for (value,) in self.tree.value[node].tolist()])
+        pairs = zip(self.classes, self.shares(node), strict=True)
+        return joined([names[shares.index(max(shares))] for names, shares in pairs])
+
+
+def _tree_of(model: Any) -> Tree:
+    check_is_fitted(model)
+    if isinstance(getattr(model, "tree_", None), Tree):
+        return model.tree_
+    if hasattr(model, "estimators_"):
+        first = ", ".join("0" * getattr(model.estimators_, "ndim", 1))
+        raise TypeError(
+            f"A {type(model).__name__} holds many trees. Pass one, such as model.estimators_[{first}]."
+        )
+    raise TypeError(
+        f"Expected a gputree decision tree, but got {type(model).__module__}.{type(model).__name__}."
+    )
+
+
+def _names(given: Any, count: int, parameter: str) -> list[str]:
+    if isinstance(given, str):
+        raise TypeError(f"{parameter} must be a list of names, but is the string {given!r}.")
+    names = [name_text(name) for name in given]
+    if len(names) != count:
+        raise ValueError(f"{parameter} must contain {count} names, but has {len(names)}.")
+    return names
+
+
+def _class_names(classes: list[np.ndarray], given: Any) -> list[list[str]]:
+    if given is None or isinstance(given, bool):
+        given = classes
+    elif len(classes) == 1 or not np.ndim(next(iter(given), "")):
+        given = [given] * len(classes)
+    if len(given) != len(classes):
+        raise ValueError(f"class_names must contain {len(classes)} lists, one for each output.")
+    return [_names(names, len(own), "class_names") for names, own in zip(given, classes, strict=True)]
