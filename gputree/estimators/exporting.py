@@ -1,5 +1,69 @@
-"""Exports."""
+"""The methods that hand a fitted model to other systems."""
+
+from collections.abc import Sequence
+from typing import Any
 
 
 class Exports:
-    pass
+    """Each export sends every row to the model's own leaf, or raises ``ValueError`` with the reason."""
+
+    def to_sklearn(self, X: Any = None) -> Any:
+        """A fitted scikit-learn estimator with the same trees, for tools such as shap.
+
+        scikit-learn's trees and forests cast their input to float32, and agree with the model on all
+        float32 values. A boosted model becomes a HistGradientBoosting estimator, which reads float64.
+        Surrogates, and splits on anything but numbers, are refused.
+
+        Parameters
+        ----------
+        X : array-like or frame, default=None
+            Rows, usually the training rows, that must keep their leaves when cast to float32. Without
+            them, only the splits that the thresholds alone show to be lost are refused.
+        """
+        from gputree.export.to_sklearn import to_sklearn
+
+        return to_sklearn(self, X)
+
+    def to_onnx(self, dtype: Any = "float64", *, feature_names: Sequence[str] | None = None) -> Any:
+        """The model as an ``onnx.ModelProto``. Needs the ``onnx`` extra.
+
+        A model of numbers alone takes one matrix ``X``; any other takes one vector for each column.
+        The outputs are ``prediction``, a classifier's ``probabilities``, and ``leaves``.
+
+        Parameters
+        ----------
+        dtype : {"float64", "float32"}, default="float64"
+            The type of the inputs that hold plain numbers.
+        feature_names : sequence of str, default=None
+            The names of the vectors. By default, those seen at fit, or x0, x1, ...
+        """
+        from gputree.export.to_onnx import to_onnx
+
+        return to_onnx(self, dtype, feature_names)
+
+    def to_sql(
+        self,
+        output: str = "prediction",
+        *,
+        dialect: str | None = None,
+        feature_names: Sequence[str] | None = None,
+    ) -> Any:
+        """The model as one SQL expression over a table's columns.
+
+        Parameters
+        ----------
+        output : {"prediction", "probability", "leaf"}, default="prediction"
+            What ``predict``, ``predict_proba`` or ``apply`` gives.
+        dialect : {"sqlite", "duckdb"}, default=None
+            By default the expression runs in both. Splits on dates or durations need a dialect.
+        feature_names : sequence of str, default=None
+            The table's column names. By default, those seen at fit, or x0, x1, ...
+
+        Returns
+        -------
+        str or list
+            Where the result has several columns (classes, outputs or trees), an expression for each.
+        """
+        from gputree.export.to_sql import to_sql
+
+        return to_sql(self, output, dialect, feature_names)

@@ -1,0 +1,65 @@
+"""A small writer of ONNX graphs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import count
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+
+ML_DOMAIN = "ai.onnx.ml"
+_MAX_BYTES = 2**31 - 2**26  # a protobuf message ends at 2 GiB, and the operators need room too
+
+
+class Graph:
+    """Values are names; an operand that is not a name becomes a constant."""
+
+    def __init__(self, prefix: str) -> None:
+        self.nodes: list[Any] = []
+        self._constants: list[TensorProto] = []
+        self._names = (f"{prefix}{number}" for number in count())
+        self._n_bytes = 0
+
+    def name(self) -> str:
+        return next(self._names)
+
+    def tensor(self, values: Any) -> TensorProto:
+        array = np.asarray(values)
+        self._n_bytes += array.nbytes
+        if self._n_bytes > _MAX_BYTES:
+            raise ValueError(
+                "The model needs more than the 2 GiB of an ONNX file. Use fewer or smaller trees."
+            )
+        return numpy_helper.from_array(array, self.name())
+
+    def constant(self, values: Any) -> str:
+        self._constants.append(self.tensor(values))
+        return self._constants[-1].name
+
+    def add(self, operator: str, operands: Sequence[Any], results: Sequence[str], **attributes: Any) -> None:
+        inputs = [each if isinstance(each, str) else self.constant(each) for each in operands]
+        domain = ML_DOMAIN if operator in ("TreeEnsemble", "LabelEncoder") else None
+        self.nodes.append(helper.make_node(operator, inputs, results, domain=domain, **attributes))
+
+    def __call__(self, operator: str, *operands: Any, **attributes: Any) -> str:
+        result = self.name()
+        self.add(operator, operands, [result], **attributes)
+        return result
+
+    def look_up(self, value: str, keys: np.ndarray, results: np.ndarray, default: float) -> str:
+        return self(
+            "LabelEncoder",
+            value,
+            keys_tensor=self.tensor(keys),
+            values_tensor=self.tensor(results),
+            default_tensor=self.tensor(np.array([default], results.dtype)),
+        )
+
+    def finish(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> Any:
+        return helper.make_graph(self.nodes, "gputree", inputs, outputs, self._constants)
+
+
+def declare(name: str, dtype: Any, shape: Sequence[int | str]) -> Any:
+    return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape)

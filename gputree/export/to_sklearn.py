@@ -1,0 +1,138 @@
+"""Fitted scikit-learn estimators that hold a model's trees."""
+
+from typing import Any
+
+import numpy as np
+import sklearn.ensemble
+import sklearn.tree
+from sklearn.base import clone, is_classifier
+from sklearn.ensemble._hist_gradient_boosting.common import PREDICTOR_RECORD_DTYPE
+from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
+from sklearn.tree import _tree
+
+from gputree.backends.routing import LEAF
+from gputree.data import to_host
+from gputree.export.columns import column_names, has_surrogates, used_columns
+from gputree.export.float32 import check_rows, check_thresholds
+from gputree.tree.structure import Tree
+
+_CONTENTS = {
+    "categorical": "categories",
+    "ordered": "ordered categories",
+    "datetime": "dates",
+    "duration": "durations",
+}
+_DATA_ATTRIBUTES = ("n_features_in_", "feature_names_in_", "n_outputs_", "classes_", "n_classes_")
+_NOT_COPIED = {"n_jobs", "verbose", "warm_start", "oob_score"}  # none of these describes the trees
+
+
+def to_sklearn(model: Any, X: Any = None) -> Any:
+    ensemble, names = model._ensemble, column_names(model._schema)
+    for j in used_columns(ensemble.router.rules):
+        if contents := _CONTENTS.get(model._schema.columns[j].kind):
+            raise ValueError(
+                f"The model splits on column {names[j]!r}, which holds {contents}, and scikit-learn's trees "
+                "split only on numbers. Encode it before fitting, or use to_onnx or to_sql."
+            )
+    if has_surrogates(ensemble.router.rules):
+        raise ValueError(
+            "scikit-learn has no surrogate splits. Fit with missing='learn', or use to_onnx or to_sql."
+        )
+    role = "Classifier" if is_classifier(model) else "Regressor"
+    if ensemble.start is not None:
+        estimator = _boosted(model, getattr(sklearn.ensemble, f"HistGradientBoosting{role}"))
+    else:
+        check_thresholds(ensemble.trees, names, has_rows=X is not None)
+        if X is not None:
+            check_rows(model, to_host(model._schema.encode(X, owner=type(model).__name__)))
+        if hasattr(model, "tree_"):
+            estimator = _with_parameters(getattr(sklearn.tree, f"DecisionTree{role}"), model)
+            _plant(estimator, model.tree_, model)
+        else:
+            is_extra = any(base.__name__.startswith("ExtraTrees") for base in type(model).__mro__)
+            family = "ExtraTrees" if is_extra else "RandomForest"
+            estimator = _forest(model, getattr(sklearn.ensemble, family + role))
+    vars(estimator).update({name: getattr(model, name) for name in _DATA_ATTRIBUTES if hasattr(model, name)})
+    return estimator
+
+
+def _with_parameters(kind: type, model: Any) -> Any:
+    ours = model.get_params(deep=False)
+    if hasattr(model, "ccp_alpha_"):
+        ours["ccp_alpha"] = model.ccp_alpha_
+    return kind(
+        **{name: ours[name] for name in (kind().get_params(deep=False).keys() - _NOT_COPIED) & ours.keys()}
+    )
+
+
+def _plant(estimator: Any, tree: Tree, model: Any) -> Any:
+    nodes = np.zeros(tree.node_count, _tree.NODE_DTYPE)
+    nodes["left_child"], nodes["right_child"] = tree.children_left, tree.children_right
+    for name in set(_tree.NODE_DTYPE.names) - {"left_child", "right_child"}:
+        nodes[name] = getattr(tree, name)
+    estimator.tree_ = _tree.Tree(tree.n_features, tree.n_classes.astype(np.intp), tree.n_outputs)
+    estimator.tree_.__setstate__(
+        {
+            "max_depth": tree.max_depth,
+            "node_count": tree.node_count,
+            "nodes": nodes,
+            "values": np.ascontiguousarray(tree.value),
+        }
+    )
+    estimator.n_features_in_, estimator.n_outputs_ = tree.n_features, tree.n_outputs
+    estimator.max_features_ = getattr(model, "max_features_", tree.n_features)
+    return estimator
+
+
+def _forest(model: Any, kind: type) -> Any:
+    trees = model._ensemble.trees
+    forest = _with_parameters(kind, model).set_params(n_estimators=len(trees))
+    forest.estimator_ = forest.estimator
+    shared = {name: getattr(forest, name) for name in forest.estimator_params if name != "random_state"}
+    forest.estimators_ = [_plant(clone(forest.estimator).set_params(**shared), tree, model) for tree in trees]
+    if is_classifier(model):
+        counts = trees[0].n_classes
+        indices = [np.arange(count, dtype=np.float64) for count in counts]  # a forest's trees predict these
+        for member in forest.estimators_:
+            member.classes_, member.n_classes_ = (
+                (indices, counts) if len(counts) > 1 else (indices[0], counts[0])
+            )
+    return forest
+
+
+def _boosted(model: Any, kind: type) -> Any:
+    """HistGradientBoosting reads doubles and NaN and has Poisson's link, unlike GradientBoosting."""
+    ensemble = model._ensemble
+    width = len(ensemble.start)
+    # Only the link affects predictions, so the default loss can stand in for Huber's.
+    loss: dict[str, Any] = {"loss": "poisson"} if ensemble.link == "exp" else {}
+    if ensemble.link == "identity" and model.loss in ("absolute_error", "quantile"):
+        loss = {"loss": model.loss, "quantile": model.alpha if model.loss == "quantile" else None}
+    estimator = kind(max_iter=1, early_stopping=False, learning_rate=ensemble.learning_rate, **loss)
+    # Fitting a row a class lets scikit-learn set up its own private state.
+    y = np.arange(1, max(width, 2) + 1)
+    estimator.fit(np.zeros((len(y), model.n_features_in_)), y)
+    predictors = [_predictor(tree, ensemble.learning_rate) for tree in ensemble.trees]
+    estimator._predictors = [predictors[first : first + width] for first in range(0, len(predictors), width)]
+    estimator._baseline_prediction = np.array(ensemble.start, dtype=np.float64).reshape(1, width)
+    return estimator.set_params(max_iter=len(estimator._predictors))
+
+
+def _predictor(tree: Tree, learning_rate: float) -> TreePredictor:
+    nodes = np.zeros(tree.node_count, PREDICTOR_RECORD_DTYPE)
+    is_leaf = tree.children_left == LEAF
+    for name, values in {
+        "value": tree.value.ravel() * learning_rate,
+        "count": tree.n_node_samples,
+        "feature_idx": np.maximum(tree.feature, 0),
+        "num_threshold": np.where(is_leaf, 0.0, tree.threshold),
+        "missing_go_to_left": tree.missing_go_to_left,
+        "left": np.maximum(tree.children_left, 0),
+        "right": np.maximum(tree.children_right, 0),
+        "gain": tree.gain * tree.weighted_n_node_samples[0],
+        "depth": tree.node_depths,
+        "is_leaf": is_leaf,
+    }.items():
+        nodes[name] = values
+    no_categories = np.zeros((0, 8), np.uint32)
+    return TreePredictor(nodes, no_categories, no_categories)

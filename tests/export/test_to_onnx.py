@@ -1,0 +1,104 @@
+import numpy as np
+import onnx
+import onnxruntime
+import pandas as pd
+import pytest
+from sklearn.base import is_classifier
+from sklearn.exceptions import NotFittedError
+
+from tests.export.cases import (
+    CASES,
+    assert_same_values,
+    by_output,
+    case,
+    leaves_of,
+    model_named,
+    on_thresholds,
+)
+
+
+def feed(column, declared):
+    if declared == "tensor(string)":
+        return column.to_numpy(object, na_value="?")
+    if column.dtype.kind == "M":
+        column = column - pd.Timestamp(0, tz=column.dt.tz)
+    if column.dtype.kind == "m":
+        whole, part = divmod(column, pd.Timedelta(1, "us"))
+        column = whole + part / pd.Timedelta(1, "us")
+    dtype = {"tensor(double)": "float64", "tensor(float)": "float32", "tensor(int64)": "int64"}[declared]
+    return column.astype(dtype).to_numpy()
+
+
+def run(proto, X):
+    onnx.checker.check_model(proto, full_check=True)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(proto.SerializeToString(), options, ["CPUExecutionProvider"])
+    is_frame = isinstance(X, pd.DataFrame)
+    inputs = {each.name: feed(X[each.name], each.type) if is_frame else X for each in session.get_inputs()}
+    return session.run(None, inputs)
+
+
+def assert_agrees(model, X, **options):
+    *results, leaves = run(model.to_onnx(**options), X)
+    np.testing.assert_array_equal(leaves, leaves_of(model, X), strict=True)
+    if not is_classifier(model):
+        assert_same_values(model, *results, model.predict(X))
+        return
+    assert np.transpose(results[::2]).tolist() == model.predict(X).reshape(len(X), -1).tolist()
+    for actual, expected in zip(results[1::2], by_output(model, model.predict_proba(X)), strict=True):
+        assert_same_values(model, actual, expected)
+
+
+@pytest.mark.parametrize(("name", "table"), CASES)
+def test_onnxruntime_agrees(name, table):
+    assert_agrees(*case(name, table))
+
+
+@pytest.mark.parametrize("name", ["regressor", "surrogates", "boosting"])
+def test_float32_input(name):
+    model, X = case(name, "numbers")
+    assert_agrees(model, on_thresholds(model, X, np.float32), dtype="float32")
+    model, frame = case(name, "frame")
+    assert_agrees(model, frame.astype({"size": "float32", "weight": "float32"}), dtype=np.float32)
+
+
+def test_dates_with_a_zone_and_durations():
+    steps = pd.to_timedelta(np.arange(40) * 500, "ns")
+    for column in (steps, pd.Timestamp("2024-03-01", tz="Asia/Kolkata") + steps):
+        frame = pd.DataFrame({"when": column})
+        assert_agrees(model_named("DecisionTreeRegressor").fit(frame, np.arange(40)), frame)
+
+
+@pytest.mark.parametrize(
+    "labels", [[3, -1], [2.0, 5.0], np.array([1, 7], np.uint8), np.array([4, 9], object)]
+)
+def test_labels_keep_their_values(labels):
+    X = np.array([[0.0], [1.0]])
+    assert_agrees(model_named("DecisionTreeClassifier").fit(X, labels), X)
+
+
+def test_names():
+    model, _ = case("classifier", "frame")
+    proto = model.to_onnx(feature_names=[*"abcde", "leaves"])
+    assert [each.name for each in proto.graph.input] == [*"abcde", "leaves"]
+    assert [each.name for each in proto.graph.output] == ["prediction", "probabilities", "leaves_"]
+
+
+def test_refusals(monkeypatch):
+    model, _ = case("classifier", "frame")
+    for options, reason in [
+        ({"dtype": "int32"}, "float32 or float64"),
+        ({"feature_names": "abcdef"}, "6 distinct strings"),
+        ({"feature_names": [*"abcde", ""]}, "empty name"),
+    ]:
+        with pytest.raises(ValueError, match=reason):
+            model.to_onnx(**options)
+    mixed = model_named("DecisionTreeRegressor", categorical_features=[0], regularize_categories=False)
+    with pytest.raises(NotFittedError):
+        mixed.to_onnx()
+    with pytest.raises(ValueError, match="'x0': it mixes text with numbers"):
+        mixed.fit(np.array([[1], ["1"]], object), [0, 1]).to_onnx()
+    monkeypatch.setattr("gputree.export.onnx_graph._MAX_BYTES", 100)
+    with pytest.raises(ValueError, match="2 GiB"):
+        model.to_onnx()

@@ -1,0 +1,189 @@
+import sqlite3
+from contextlib import closing
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import is_classifier
+
+from gputree.export.sql_values import double
+from tests.export.cases import (
+    CASES,
+    assert_same_values,
+    by_output,
+    case,
+    leaves_of,
+    model_named,
+    on_thresholds,
+)
+
+both_engines = pytest.mark.parametrize("engine", ["sqlite", "duckdb"])
+
+
+def connect(engine):
+    return closing(
+        sqlite3.connect(":memory:") if engine == "sqlite" else duckdb.connect(config={"threads": 1})
+    )
+
+
+def load(database, X):
+    frame = pd.DataFrame(X).add_prefix("x") if isinstance(X, np.ndarray) else X
+    frame = frame.assign(position=np.arange(len(frame)))
+    if isinstance(database, sqlite3.Connection):
+        frame.to_sql("t", database, index=False)
+    else:
+        database.from_df(frame).create("t")
+
+
+def select(database, expressions):
+    listed = expressions if isinstance(expressions, str) else ", ".join(expressions)
+    return np.array(database.execute(f"SELECT {listed} FROM t ORDER BY position").fetchall())
+
+
+def assert_agrees(database, model, X, **options):
+    np.testing.assert_array_equal(select(database, model.to_sql("leaf", **options)), leaves_of(model, X))
+    predicted, expected = select(database, model.to_sql(**options)), model.predict(X).reshape(len(X), -1)
+    if not is_classifier(model):
+        assert_same_values(model, predicted, expected)
+        return
+    assert predicted.tolist() == expected.tolist()
+    expressions = by_output(model, model.to_sql("probability", **options))
+    for own, shares in zip(expressions, by_output(model, model.predict_proba(X)), strict=True):
+        assert_same_values(model, select(database, own), shares)
+
+
+@both_engines
+@pytest.mark.parametrize(("name", "table"), CASES)
+def test_database_agrees(engine, name, table):
+    model, X = case(name, table)
+    with connect(engine) as database:
+        load(database, X)
+        assert_agrees(database, model, X, dialect=engine if table == "frame" else None)
+
+
+@both_engines
+def test_literals_parse_to_the_same_double(engine):
+    rng = np.random.default_rng(0)
+    anywhere = rng.integers(0, 0x7FF0 << 48, 1500).view(float)
+    values = [-0.2635315478341341, 1.6505123524526372e-295, 5e-324, 0.1, 0.0, *anywhere.tolist()]
+    with connect(engine) as database:
+        parsed = database.execute(f"SELECT {', '.join(map(double, values))}").fetchone()
+    assert list(parsed) == values
+    assert set(map(type, parsed)) == {float}
+
+
+def test_bushy_tree_leaves_room_in_sqlites_parser():
+    X = np.arange(2.0**12)[:, None]
+    frame = pd.DataFrame({"day": pd.to_datetime(X[:, 0], unit="s"), "copy": X[:, 0]})
+    model = model_named("DecisionTreeRegressor", missing="surrogate").fit(frame, X[:, 0])
+    with connect("sqlite") as database:
+        load(database, frame[::97])
+        wrapped = f"(SELECT round(abs({model.to_sql('leaf', dialect='sqlite')})))"
+        np.testing.assert_array_equal(select(database, wrapped)[:, 0], model.apply(frame[::97]))
+
+
+@pytest.mark.parametrize("name", ["regressor", "surrogates"])
+def test_duckdb_floats_and_nan(name):
+    model, X = case(name, "numbers")
+    X = on_thresholds(model, X, np.float32)
+    with connect("duckdb") as database:
+        load(database, X)
+        database.execute("UPDATE t SET " + ", ".join(f"x{j} = coalesce(x{j}, 'nan')" for j in range(3)))
+        assert database.execute("SELECT typeof(any_value(x0)), bool_or(isnan(x0)) FROM t").fetchone() == (
+            "FLOAT",
+            True,
+        )
+        assert_agrees(database, model, X)
+
+
+@both_engines
+@pytest.mark.parametrize(
+    ("start", "zone", "step"),
+    [
+        ("2024-03-31 00:59:59.99998", None, "1us"),
+        ("1969-12-31 23:59:59.99998", None, "1us"),
+        ("2024-03-31 00:30", "Europe/London", "7min"),
+        ("1600-01-01", None, "5000D"),
+    ],
+)
+def test_dates(engine, start, zone, step):
+    frame = pd.DataFrame({"when": pd.date_range(start, periods=41, freq=step, tz=zone, unit="us")})
+    model = model_named("DecisionTreeRegressor").fit(frame[::2], np.arange(21))  # the rest lie on thresholds
+    with connect(engine) as database:
+        load(database, frame)
+        assert_agrees(database, model, frame, dialect=engine)
+
+
+@pytest.mark.parametrize("start", ["2024-01-01", "1969-12-31 23:59:59.99999"])
+def test_nanoseconds(start):
+    frame = pd.DataFrame({"when": pd.date_range(start, periods=40, freq="350ns", unit="ns")})
+    model = model_named("DecisionTreeRegressor").fit(frame, np.arange(40))
+    for engine, stored in (("duckdb", frame), ("sqlite", frame.map(pd.Timestamp.isoformat))):
+        with connect(engine) as database:
+            load(database, stored)
+            assert_agrees(database, model, frame, dialect=engine)
+
+
+def test_durations():
+    frame = pd.DataFrame({"wait": pd.to_timedelta(np.arange(-9, 9) ** 13, "us")})
+    model = model_named("DecisionTreeRegressor").fit(frame, np.arange(18))
+    with connect("duckdb") as database:
+        load(database, frame)
+        assert_agrees(database, model, frame, dialect="duckdb")
+    with pytest.raises(ValueError, match="SQLite has no type for the durations in column 'wait'"):
+        model.to_sql(dialect="sqlite")
+
+
+@both_engines
+def test_a_columns_collation_does_not_merge_levels(engine):
+    frame = pd.DataFrame({"word": ["a", "A"]})
+    model = model_named("DecisionTreeRegressor", regularize_categories=False).fit(frame, [0, 1])
+    with connect(engine) as database:
+        database.execute("CREATE TABLE t (word TEXT COLLATE NOCASE, position INT)")
+        database.execute("INSERT INTO t VALUES ('a', 0), ('A', 1)")
+        assert select(database, model.to_sql()).tolist() == [[0], [1]]
+
+
+@pytest.mark.parametrize("values", [[1.0, 2.0], ["ash", "elm"]])
+def test_sqlite_gives_no_answer_for_an_absent_column(values):
+    frame = pd.DataFrame({"wood": values})
+    model = model_named("DecisionTreeRegressor", regularize_categories=False).fit(frame, [0, 1])
+    with connect("sqlite") as database:
+        load(database, frame.rename(columns={"wood": "other"}))
+        assert select(database, model.to_sql()).tolist() == [[None], [None]]
+        assert select(database, model.to_sql(feature_names=["other"])).tolist() == [[0], [1]]
+        with pytest.raises(sqlite3.OperationalError, match="no such column"):
+            select(database, model.to_sql(dialect="sqlite"))
+
+
+@pytest.mark.parametrize("values", [[1.0, 2.0], pd.to_datetime(["2024-01-01", "2024-02-01"])])
+def test_sqlite_gives_no_answer_for_stray_text(values):
+    model = model_named("DecisionTreeRegressor").fit(pd.DataFrame({"a": values}), [0, 1])
+    with connect("sqlite") as database:
+        load(database, pd.DataFrame({"a": ["", "n/a"]}))
+        assert select(database, model.to_sql(dialect="sqlite")).tolist() == [[None], [None]]
+
+
+def test_refusals():
+    model, _ = case("regressor", "numbers")
+    for options, reason in [
+        ({"output": "probability"}, "output must be one of"),
+        ({"dialect": "oracle"}, "dialect must be"),
+        ({"feature_names": ["a", "A", "b"]}, "ignores the case"),
+        ({"feature_names": ["a", "", "b"]}, "cannot be the name"),
+        ({"feature_names": ["a", "\0", "b"]}, "cannot be the name"),
+        ({"feature_names": ["a"]}, "3 distinct strings"),
+    ]:
+        with pytest.raises(ValueError, match=reason):
+            model.to_sql(**options)
+    with pytest.raises(ValueError, match=r"'felled' holds dates.*Pass dialect"):
+        case("regressor", "frame")[0].to_sql()
+    mixed = model_named("DecisionTreeRegressor", categorical_features=[0], regularize_categories=False)
+    with pytest.raises(ValueError, match="mixes text with numbers"):
+        mixed.fit(np.array([[1], ["1"]], object), [0, 1]).to_sql()
+    with pytest.raises(ValueError, match="NUL"):
+        model_named("DecisionTreeClassifier").fit([[0], [1]], ["a\0b", "c"]).to_sql()
+    forest = model_named("RandomForestClassifier", n_estimators=2, max_depth=1)
+    with pytest.raises(ValueError, match="more than 200 classes"):
+        forest.fit(np.arange(603)[:, None], np.arange(603) // 3).to_sql()
