@@ -1,0 +1,1 @@
+"""All the checks that need a GPU: ``python -m benchmarks.gpu``."""
