@@ -8,7 +8,7 @@ from functools import cache
 from itertools import product
 
 import numpy as np
-from scipy.special import xlogy
+from scipy.special import xlog1py
 from sklearn.base import is_classifier
 
 TOLERANCE = 1e-9
@@ -71,7 +71,7 @@ def _loss(criterion, y, weights):
         return (own * np.log1p(others / np.where(own > 0, own, 1))).sum(axis=1) / np.log(2)
     if criterion == "poisson":
         mean = _prediction(criterion, y, weights)[:, None]
-        return (weights * (xlogy(y, y / np.where(mean > 0, mean, 1)) - y + mean)).sum(axis=1)
+        return (weights * (xlog1py(y, (y - mean) / np.where(mean > 0, mean, 1)) - (y - mean))).sum(axis=1)
     errors = y - y[0] - _prediction(criterion, y - y[0], weights)[:, None]
     return (weights * (abs(errors) if criterion == "absolute_error" else errors**2)).sum(axis=1)
 
@@ -193,7 +193,7 @@ class Node:
         assert math.isclose(tree.weighted_n_node_samples[number], total), f"{self.name}: weight"
         is_pure = (self.y == self.y[0]).all()
         impurity = 0 if is_pure else self.losses(self.everyone)[0] / total
-        assert math.isclose(tree.impurity[number], impurity), f"{self.name}: impurity"
+        assert math.isclose(tree.impurity[number], impurity), f"{self.name}: impurity is not {impurity}"
         for output, y in enumerate(self.y.T):
             value = np.clip(self.predictions(self.everyone, output), self.lower, self.upper)
             if is_classifier(self.model):

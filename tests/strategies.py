@@ -48,6 +48,8 @@ def _targets(rng, signal, criterion, n_classes):
 def _weights(rng, kind, n_rows):
     if kind == "whole":
         return rng.integers(0, 4, n_rows) + (np.arange(n_rows) == 0)
+    if kind == "heavy":
+        return np.where(rng.random(n_rows) < 0.3, 10**6, 1)
     if kind == "real":
         return rng.uniform(0.1, 3, n_rows) * ((rng.random(n_rows) < 0.9) | (np.arange(n_rows) == 0))
     return 10 ** rng.uniform(-3, 3, n_rows) if kind == "wide" else None

@@ -18,6 +18,7 @@ UNLIMITED = {
 }
 FOCUSES = {
     "wide weights": EXACT | {"weights": "wide"},
+    "heavy whole weights": EXACT | {"weights": "heavy"},
     "category subsets": EXACT | UNLIMITED | {"most_levels": 7},
     "twelve levels": EXACT | {"most_levels": 12, "n_classes": 4, "criterion": "gini", "max_depth": 1},
     "surrogates": EXACT | {"missing": "surrogate", "n_features": 5, "gaps": 0.2},
@@ -36,12 +37,12 @@ def check(case, **changes):
 
 @pytest.mark.parametrize("criterion", CRITERIA)
 def test_any_options_together(criterion):
-    settings(max_examples=100)(given(cases(criterion=criterion))(lambda case: check(case)))()
+    settings(max_examples=100)(given(case=cases(criterion=criterion))(check))()
 
 
 @pytest.mark.parametrize("focus", FOCUSES)
 def test_each_option_closely(focus):
-    settings(max_examples=40)(given(cases((40, 70), **FOCUSES[focus]))(lambda case: check(case)))()
+    settings(max_examples=40)(given(case=cases((40, 70), **FOCUSES[focus]))(check))()
 
 
 @settings(max_examples=15)
@@ -60,6 +61,12 @@ def test_pure_nodes_have_zero_impurity_with_bins_and_real_weights(device):
 def test_monotonic_bounds_hold_back_splits_below_a_clipped_median(device):
     options = EXACT | UNLIMITED | {"criterion": "absolute_error", "n_outputs": 1, "monotonic": True}
     check(make_case(131404, 40, **options | {"weights": "wide", "max_depth": 4}), device=device)
+
+
+def test_a_light_outlier_does_not_blur_rows_of_heavy_whole_weight(device):
+    """The second cut gains 5e-7 of the loss, and the first gains nothing."""
+    X, y, weights = [[0], [1], [1], [2]], [0, 0, 1, 5e-13], [10**6, 10**6, 1, 10**6]
+    assert tree_for("absolute_error", max_depth=1, device=device).fit(X, y, weights).tree_.threshold[0] == 1.5
 
 
 def test_a_drawn_feature_is_any_feature_and_constant_ones_are_passed_over():
