@@ -1,22 +1,37 @@
 """Exact CART decision trees on the GPU, and the very same trees from NumPy."""
 
-from importlib import import_module
-from typing import Any
+from gputree.backends.devices import DeviceError
+from gputree.estimators.boosting import GradientBoostingClassifier, GradientBoostingRegressor
+from gputree.estimators.forest import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
+from gputree.estimators.persistence import load
+from gputree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from gputree.estimators.tree_cv import DecisionTreeClassifierCV, DecisionTreeRegressorCV
+from gputree.reading import export_graphviz, export_text, plot_pruning, plot_tree
+from gputree.versions import show_versions
 
-_MODULES = {
-    "backends.devices": "DeviceError",
-    "versions": "show_versions",
-    "estimators.tree": "DecisionTreeClassifier DecisionTreeRegressor",
-    "estimators.tree_cv": "DecisionTreeClassifierCV DecisionTreeRegressorCV",
-    "estimators.forest": "RandomForestClassifier RandomForestRegressor ExtraTreesClassifier ExtraTreesRegressor",
-    "estimators.boosting": "GradientBoostingClassifier GradientBoostingRegressor",
-    "estimators.persistence": "load",
-    "reading": "export_text export_graphviz plot_tree plot_pruning",
-}
+__version__ = "0.1.0"
 
-
-def __getattr__(name: str) -> Any:
-    for module, names in _MODULES.items():
-        if name in names.split():
-            return getattr(import_module(f"gputree.{module}"), name)
-    raise AttributeError(name)
+__all__ = [
+    "DecisionTreeClassifier",
+    "DecisionTreeClassifierCV",
+    "DecisionTreeRegressor",
+    "DecisionTreeRegressorCV",
+    "DeviceError",
+    "ExtraTreesClassifier",
+    "ExtraTreesRegressor",
+    "GradientBoostingClassifier",
+    "GradientBoostingRegressor",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
+    "export_graphviz",
+    "export_text",
+    "load",
+    "plot_pruning",
+    "plot_tree",
+    "show_versions",
+]

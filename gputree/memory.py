@@ -1,10 +1,10 @@
 """Refuse work that cannot fit in host memory before it starts."""
 
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 _ALWAYS_FITS = 64 * 2**20
+_MEMORY_INFO = Path("/proc/meminfo")
 _OWN_CGROUPS = Path("/proc/self/cgroup")
 _CGROUP_ROOT = Path("/sys/fs/cgroup")
 # By controller name (empty in cgroup v2): the limit's file, the usage's file, the statistic for file cache.
@@ -48,16 +48,24 @@ def available_host_memory() -> int:
 
 def _headrooms() -> Iterator[int]:
     """The bytes left under each limit that applies to this process."""
-    import psutil
+    if not _MEMORY_INFO.exists():
+        import psutil
 
-    yield psutil.virtual_memory().available
-    if sys.platform == "linux":
-        process = psutil.Process()
-        limit, _ = process.rlimit(psutil.RLIMIT_AS)
-        if limit != psutil.RLIM_INFINITY:
-            yield limit - process.memory_info().vms
+        yield psutil.virtual_memory().available
+        return
+    import resource
+
+    yield _kibibytes(_MEMORY_INFO, "MemAvailable")
+    limit, _ = resource.getrlimit(resource.RLIMIT_AS)
+    if limit != resource.RLIM_INFINITY:
+        yield limit - _kibibytes(Path("/proc/self/status"), "VmSize")
     if _OWN_CGROUPS.exists():
         yield from _cgroup_headrooms()
+
+
+def _kibibytes(path: Path, name: str) -> int:
+    """A figure in kB from one of Linux's tables, in bytes."""
+    return 1024 * int(path.read_text().partition(f"{name}:")[2].split()[0])
 
 
 def _cgroup_headrooms() -> Iterator[int]:

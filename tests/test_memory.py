@@ -1,8 +1,6 @@
 import subprocess
 import sys
-from types import SimpleNamespace
 
-import psutil
 import pytest
 
 from gputree import memory
@@ -14,7 +12,8 @@ GIB = 2**30
 @pytest.fixture
 def cgroups(tmp_path, monkeypatch):
     """A machine with 8 GiB available, whose cgroup files the test writes."""
-    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=8 * GIB))
+    (tmp_path / "meminfo").write_text(f"MemFree: 5 kB\nMemAvailable: {8 * 2**20} kB\n")
+    monkeypatch.setattr(memory, "_MEMORY_INFO", tmp_path / "meminfo")
     monkeypatch.setattr(memory, "_OWN_CGROUPS", tmp_path / "own")
     monkeypatch.setattr(memory, "_CGROUP_ROOT", tmp_path)
 
@@ -66,10 +65,17 @@ def test_cgroup_limit_counts(cgroups, files):
 
 
 def test_small_sizes_do_not_ask_the_system(monkeypatch):
-    monkeypatch.setitem(sys.modules, "psutil", None)
+    monkeypatch.setattr(memory, "available_host_memory", lambda: 0)
     require_host_memory(64 * 2**20 - 1, "The fit")
-    with pytest.raises(ImportError):
+    with pytest.raises(MemoryError):
         require_host_memory(64 * 2**20, "The fit")
+
+
+def test_other_systems_are_asked_through_psutil(monkeypatch, tmp_path):
+    import psutil
+
+    monkeypatch.setattr(memory, "_MEMORY_INFO", tmp_path / "absent")
+    assert 0 < memory.available_host_memory() <= psutil.virtual_memory().total
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces RLIMIT_AS")

@@ -166,7 +166,7 @@ class Backend(ABC):
     def histogram(
         self, codes: Array, rows: Array, segments: Segments, scores: Scores, places: Array, out: Array
     ) -> None:
-        """Add each node's rows to ``out[channel, places[node], column, code]``, unless its place is negative."""
+        """Add each node's rows to ``out[channel, places[node], column, code]``; a place of -1 skips it."""
 
     @abstractmethod
     def leaves(self, router: Router, X: Array) -> Array:
@@ -174,7 +174,7 @@ class Backend(ABC):
 
     @abstractmethod
     def accumulate(self, router: Router, values: Array, X: Array, start: Array) -> Array:
-        """Add to ``start`` (a vector) the row of ``values`` (nodes, width) of each leaf reached, in root order.
+        """Add to the vector ``start`` each leaf's row of ``values`` (nodes, width), in root order.
 
         Where ``start`` is several widths long, the roots take turns over its parts.
         """

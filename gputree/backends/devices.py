@@ -48,7 +48,8 @@ def open_gpu(index: int | None = None) -> CudaBackend:
     except cupy.cuda.runtime.CUDARuntimeError as error:
         if error.status == _NO_DEVICE or not cupy.cuda.runtime.driverGetVersion():
             raise _NoGpuError(
-                f"No GPU was found ({error}). Check the NVIDIA driver and CUDA_VISIBLE_DEVICES, or use device='cpu'."
+                f"No GPU was found ({error}). Check the NVIDIA driver and CUDA_VISIBLE_DEVICES, "
+                "or use device='cpu'."
             ) from None
         raise DeviceError(
             f"CUDA cannot start ({error}). The driver must be new enough for CuPy's CUDA version, and a "
@@ -80,7 +81,8 @@ def _fit_on_gpu(backend: CudaBackend, fit: Callable[[Backend], Result]) -> Resul
             traceback.clear_frames(error.__traceback__)  # its frames would keep the device arrays alive
             if isinstance(error, MemoryError):
                 raise MemoryError(
-                    f"The fit ran out of memory on {backend.name}: {error}. Use fewer rows or columns, or device='cpu'."
+                    f"The fit ran out of memory on {backend.name}: {error}. "
+                    "Use fewer rows or columns, or device='cpu'."
                 ) from None
             raise
         finally:

@@ -53,18 +53,18 @@ class Scores:
     """int32 (outputs, slots)."""
     n_classes: int = 0
     factors: Array | None = None
-    """(outputs, nodes). For sums, what brings each output's gain to common units; for classes, their scale."""
+    """(outputs, nodes). For sums, what brings each gain to common units; for classes, their scale."""
     majority: Array | None = None
     """(outputs, nodes): for Gini with real weights, the class kept out of the rounded squares."""
     l2: float = 0.0
     min_rows: int = 1
     min_weight: Array | None = None
     bounds: Array | None = None
-    """(2, nodes): the range, in units of the first sum over the weight, open to a monotonic split's children."""
+    """(2, nodes): the range of the first sum over the weight that is open to a monotonic split's sides."""
     ranks: Array | None = None
     """For absolute error, (outputs, slots): each target's dense rank within its node."""
     sorted_values: Array | None = None
-    """For absolute error, (outputs, slots): the target of rank ``r`` stands at the node's start plus ``r``."""
+    """For absolute error, (outputs, slots): the target of rank ``r``, at the node's start plus ``r``."""
 
     @property
     def weight_channel(self) -> int:

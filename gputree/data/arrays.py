@@ -31,6 +31,11 @@ def to_host(x: Any) -> np.ndarray:
     return _detached(x).cpu().numpy() if _is_tensor(x) else np.asarray(x)
 
 
+def off_device(x: Any) -> Any:
+    """A GPU array as a NumPy array, and anything else as it is."""
+    return to_host(x) if is_device_array(x) else x
+
+
 def array_module(array: Array) -> ArrayModule:
     """``cupy`` for a CuPy array, else ``numpy``."""
     return sys.modules["cupy"] if _is_cupy(array) else np

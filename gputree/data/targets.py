@@ -21,7 +21,7 @@ from gputree.data.series import (
 from gputree.data.tables import as_frame
 from gputree.typing import Array
 
-_LARGEST_TARGET = 1e150  # squared differences stay finite
+_LARGEST_TARGET, _SMALLEST_SCALE = 1e150, 1e-130  # squared differences neither overflow nor vanish
 _MISSING = "Input y contains NaN or another missing value. Drop those rows, or fill them in."
 
 
@@ -79,6 +79,8 @@ def encode_targets(y: Any, n_rows: int) -> Array:
         raise ValueError(_MISSING)
     if max(-low, high) > _LARGEST_TARGET:
         raise ValueError(f"Input y contains infinity or a magnitude above {_LARGEST_TARGET:g}. Rescale it.")
+    if 0 < max(-low, high) < _SMALLEST_SCALE:
+        raise ValueError(f"All of y is smaller than {_SMALLEST_SCALE:g} in magnitude. Rescale it.")
     return targets
 
 

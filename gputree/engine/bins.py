@@ -1,16 +1,9 @@
-"""Quantile bins of the ordered features, and the thresholds between values."""
+"""Quantile bins of the ordered features."""
 
 import numpy as np
 
 from gputree.backends.base import MISSING_RANK, SLOT_MASK, Backend
-from gputree.typing import Array, ArrayModule
-
-
-def midpoint(xp: ArrayModule, low: Array, high: Array) -> Array:
-    """A threshold with ``low <= threshold < high``, or infinity where ``high`` is missing."""
-    middle = low / 2 + high / 2
-    middle = xp.where((low <= middle) & (middle < high), middle, low)
-    return xp.where(xp.isnan(high), np.inf, middle + 0.0)  # the sign of a zero would depend on row order
+from gputree.typing import Array
 
 
 class Bins:
@@ -62,7 +55,7 @@ class Bins:
         if has_missing:
             by_column.fill(max_bins)
         used, lossless = zip(*backend.map(bin_column, range(len(features))), strict=True)
-        del cells
+        cells = None
         self.missing_code = max(*used, 1)
         self.count = self.missing_code + has_missing
         self.lowest, self.highest = edges[0], edges[1]
@@ -75,10 +68,10 @@ class Bins:
 
         backend.map(transpose, backend.chunks(len(X), len(features)))
 
-    def thresholds(self, columns: Array, low: Array, high: Array) -> Array:
-        """The threshold between a node's neighbouring bins: their midpoint, or with lossy bins, a bin edge."""
+    def neighbours(self, columns: Array, low: Array, high: Array) -> Array:
+        """The values beside a cut between a node's bins; with lossy bins, beside a bin's edge."""
         xp, missing = self.xp, self.missing_code
         columns = xp.minimum(columns, len(self.lossless) - 1)
         low, high = xp.clip(low, 0, missing - 1), xp.clip(high, 0, missing)
         high = xp.where(self.lossless.take(columns) | (high == missing), high, low + 1)
-        return midpoint(xp, self.highest[columns, low], self.lowest[columns, high])
+        return xp.stack([self.highest[columns, low], self.lowest[columns, high]])

@@ -53,7 +53,7 @@ class FixedPoint:
     def weighted(
         self, values: Array, bound: Array, name: str | None = None, keep_positive: bool = False
     ) -> tuple[Array, Array]:
-        """``values * weights * scale`` as integers, and the scale. ``bound`` is each node's largest magnitude."""
+        """``values * weights * scale`` as integers, and the scale. ``bound`` is over each node's values."""
         xp, segments = self.xp, self.segments
         if self.is_real:
             # Divide by the bound first, so that the product neither overflows nor underflows.

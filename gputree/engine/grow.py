@@ -91,7 +91,7 @@ class _Growth:
 
     def _describe(self, level: Level) -> tuple[Scores, Array, Array | None]:
         """Record the level's nodes. Returns their scores, which are open, and which changed units."""
-        xp, settings, nodes, sizes = self.xp, self.settings, level.nodes, level.segments.sizes
+        settings, nodes, sizes = self.settings, level.nodes, level.segments.sizes
         summary = self.criterion.describe(level, self.histograms is not None)
         bounds = None if self.monotonic is None else bound_values(level, summary)
         units = summary.scores.totals[summary.scores.weight_channel]
@@ -130,7 +130,7 @@ class _Growth:
         if self.histograms is not None and self.histograms.build(level, scores, is_open, stale):
             search = self.histograms
         elif backend.syncs_are_free and _worth_dropping(level, is_open, self.table.n_columns):
-            # A GPU carries closed nodes through one more level, which costs it less than waiting to count them.
+            # A GPU carries closed nodes through one more level, rather than wait to count them.
             nodes, _, slots = whole_nodes(backend, level.segments, is_open)
             level, scores, is_open = level.take(nodes, slots), scores.take(nodes, slots), is_open.take(nodes)
         self.frontier.follow(level)
@@ -153,12 +153,13 @@ class _Growth:
                 level.nodes["number"].take(parents),
                 rules.take(xp, parents),
                 gain.take(parents),
+                splits.neighbours.take(parents, axis=1),
                 has_default.take(parents),
             )
         return children
 
     def _route(self, batch: Batch, splits: Splits, is_split: Array) -> tuple[Rules, Array, Array]:
-        """The rules with their surrogates, each slot's side, and which nodes have a default side of their own."""
+        """The rules with their surrogates, each slot's side, and which nodes have their own default side."""
         backend, table, segments, missing = self.backend, self.table, batch.segments, self.settings.missing
         rules, has_default = splits.rules, splits.saw_missing
         where, decided = None, None

@@ -11,8 +11,8 @@ from gputree.backends.base import Backend, Segments
 from gputree.portable_math import mix
 from gputree.typing import Array
 
-_MAX_WHOLE_WEIGHT = 2**26
-"""Whole weights up to this total are kept exact, which still leaves the targets 34 bits."""
+_MAX_WHOLE_WEIGHT, _MAX_WHOLE_TOTAL = 2**8, 2**26
+"""Whole weights within these limits are kept exact. Larger ones would leave the targets too few bits."""
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,9 @@ class Root:
         unit = 1.0
         if weights is not None:
             heaviest = float(weights.max())
-            whole = xp.minimum(weights, _MAX_WHOLE_WEIGHT + 1).astype(np.int64)
+            whole = xp.minimum(weights, _MAX_WHOLE_WEIGHT).astype(np.int64)
             n_inexact, total = backend.counts(whole != weights, whole)
-            if not n_inexact and total <= _MAX_WHOLE_WEIGHT:
+            if not n_inexact and total <= _MAX_WHOLE_TOTAL:
                 weights = None if total == len(rows) else whole
             else:
                 unit = heaviest
@@ -120,7 +120,7 @@ class Level:
         return level
 
     def children(self, is_split: Array, goes_left: Array) -> Level | None:
-        """The next level, if any node is split. This is the one place where a plain fit waits for the device."""
+        """The next level, if any node is split. Only here does a plain fit wait for the device."""
         backend, xp, segments = self.backend, self.backend.xp, self.segments
         left_sizes = segments.sum(goes_left) * is_split
         right_sizes = segments.sizes * is_split - left_sizes

@@ -18,7 +18,7 @@ class Record:
     def __init__(self, backend: Backend, n_ranks: int) -> None:
         self.backend, self.n_ranks, self.n_nodes = backend, n_ranks, 0
         self._nodes: list[tuple[Array, Array, Array, Array | None]] = []
-        self._splits: list[tuple[Array, Array, Array]] = []
+        self._splits: list[tuple[Array, ...]] = []
         self._rules: list[Rules] = []
 
     def add_nodes(self, sizes: Array, weight: Array, value: Array, impurity: Array | None) -> Array:
@@ -27,84 +27,71 @@ class Record:
         self.n_nodes += len(sizes)
         return self.backend.xp.arange(self.n_nodes - len(sizes), self.n_nodes)
 
-    def add_splits(self, numbers: Array, rules: Rules, gain: Array, has_default: Array) -> None:
+    def add_splits(
+        self, numbers: Array, rules: Rules, gain: Array, neighbours: Array, has_default: Array
+    ) -> None:
         """A split without a default side of its own sends missing values to the heavier child."""
-        self._splits.append((numbers, gain, has_default))
+        self._splits.append((numbers, gain, neighbours, has_default))
         self._rules.append(rules)
 
     def _gather(self, arrays: Sequence[Array]) -> Array:
         return self.backend.get(self.backend.xp.concatenate(arrays, axis=-1))
 
     def trees(self, roots: Sequence[Root], n_features: int, n_classes: Sequence[int] | None) -> list[Tree]:
-        xp, n_roots, n_nodes = self.backend.xp, len(roots), self.n_nodes
-        widths = [len(numbers) for numbers, _, _ in self._splits]
-        parents, split_gain, has_default = np.zeros(0, dtype=np.int64), np.zeros(0), np.zeros(0, dtype=bool)
-        if widths:
-            parents, split_gain, has_default = map(self._gather, zip(*self._splits, strict=True))
-        sizes, weight = (self._gather([level[index] for level in self._nodes]) for index in (0, 1))
-
-        steps, first_split, first_child = [], 0, n_roots
-        for width in widths:
-            sides = (
-                slice(first_child, first_child + width),
-                slice(first_child + width, first_child + 2 * width),
-            )
-            steps.append((parents[first_split : first_split + width], *sides))
-            first_split, first_child = first_split + width, first_child + 2 * width
-        extent = np.ones(n_nodes, dtype=np.int64)
-        for above, left, right in reversed(steps):
-            extent[above] = 1 + extent[left] + extent[right]
-        place = np.empty(n_nodes, dtype=np.int64)
-        place[:n_roots] = extent[:n_roots].cumsum() - extent[:n_roots]
-        for above, left, right in steps:
-            place[left] = place.take(above) + 1
-            place[right] = place[left] + extent[left]
-
-        order = np.empty(n_nodes, dtype=np.int64)
-        order[place] = np.arange(n_nodes)
-        sizes, weight, extent, inner = (
-            sizes.take(order),
-            weight.take(order),
-            extent.take(order),
-            place.take(parents),
+        xp = self.backend.xp
+        none = np.zeros(0, dtype=np.int64), np.zeros(0), np.zeros((2, 0)), np.zeros(0, dtype=bool)
+        parents, split_gain, neighbours, has_default = (
+            map(self._gather, zip(*self._splits, strict=True)) if self._splits else none
         )
-        right = inner + 1 + extent.take(inner + 1)
-        gain, split_of = np.zeros(n_nodes), np.full(n_nodes, len(parents))
-        gain[inner], split_of[inner] = split_gain, np.arange(len(parents))
-        children = np.full((2, n_nodes), LEAF)
-        children[0, inner], children[1, inner] = inner + 1, right
+        place, extent = _depth_first(len(roots), parents, [len(level[0]) for level in self._splits])
+        order = np.empty_like(place)
+        order[place] = np.arange(len(place))
+        extent, inner = extent.take(order), place.take(parents)
+        left, right = inner + 1, inner + 1 + extent.take(inner + 1)
+
+        def of_nodes(index: int) -> Array:
+            return self._gather([level[index] for level in self._nodes]).take(order)
+
+        def of_splits(values: Array, at_leaves: object) -> Array:
+            result = np.full(len(place), at_leaves, dtype=values.dtype)
+            result[inner] = values
+            return result
+
+        sizes, weight = of_nodes(0), of_nodes(1)
+        impurity = np.zeros(0) if self._nodes[0][3] is None else of_nodes(3)
         rules = Rules.concatenate(xp, [*self._rules, Rules.blank(xp, self.n_ranks, 1)]).convert(
             self.backend.get
         )
         rules.missing_left[:-1] = np.where(
-            has_default, rules.missing_left[:-1], weight.take(inner + 1) > weight.take(right)
+            has_default, rules.missing_left[:-1], weight.take(left) > weight.take(right)
         )
-        impurity = (
-            None
-            if self._nodes[0][3] is None
-            else self._gather([level[3] for level in self._nodes]).take(order)
+        merged = np.equal(*neighbours.astype(np.float32)) & np.isfinite(rules.threshold[0, :-1])
+        gain, needs_float64 = of_splits(split_gain, 0.0), of_splits(merged, False)
+        left, right, rule_of = (
+            of_splits(left, LEAF),
+            of_splits(right, LEAF),
+            of_splits(np.arange(len(inner)), len(inner)),
         )
         value = self._values(place)
+        n_classes = n_classes or [1] * value.shape[1]
 
-        trees = []
-        n_outputs = value.shape[1] if n_classes is None else len(n_classes)
-        for root, first in zip(roots, place[:n_roots].tolist(), strict=True):
+        def tree(root: Root, first: int) -> Tree:
             own = slice(first, first + extent[first])
-            own_children = np.maximum(children[:, own] - first, LEAF)
-            tree = Tree(
+            return Tree(
                 n_features=n_features,
-                n_classes=np.array(n_classes or [1] * n_outputs, dtype=np.int64),
-                children_left=own_children[0],
-                children_right=own_children[1],
-                rules=rules.take(np, split_of[own]),
-                value=value[own].reshape(extent[first], n_outputs, -1),
-                impurity=np.zeros(0) if impurity is None else impurity[own],
+                n_classes=np.array(n_classes, dtype=np.int64),
+                children_left=np.maximum(left[own] - first, LEAF),
+                children_right=np.maximum(right[own] - first, LEAF),
+                rules=rules.take(np, rule_of[own]),
+                value=value[own].reshape(extent[first], len(n_classes), -1),
+                impurity=impurity[own],
                 n_node_samples=sizes[own],
                 weighted_n_node_samples=weight[own] * root.weight_unit,
                 gain=gain[own],
+                needs_float64=needs_float64[own],
             )
-            trees.append(tree)
-        return trees
+
+        return list(map(tree, roots, place[: len(roots)].tolist()))
 
     def _values(self, place: Array) -> Array:
         """With many classes this is the largest array of a fit, so it moves a level at a time."""
@@ -121,8 +108,27 @@ class Record:
         return result
 
 
+def _depth_first(n_roots: int, parents: Array, widths: Sequence[int]) -> tuple[Array, Array]:
+    """Each node's depth-first number and the size of its subtree, given each level's number of splits."""
+    steps, first_split = [], 0
+    for width in widths:
+        left = n_roots + 2 * first_split
+        sides = slice(left, left + width), slice(left + width, left + 2 * width)
+        steps.append((parents[first_split : first_split + width], *sides))
+        first_split += width
+    extent = np.ones(n_roots + 2 * len(parents), dtype=np.int64)
+    for above, lefts, rights in reversed(steps):
+        extent[above] = 1 + extent[lefts] + extent[rights]
+    place = np.empty_like(extent)
+    place[:n_roots] = extent[:n_roots].cumsum() - extent[:n_roots]
+    for above, lefts, rights in steps:
+        place[lefts] = place.take(above) + 1
+        place[rights] = place[lefts] + extent[lefts]
+    return place, extent
+
+
 def with_impurity_from_gains(tree: Tree) -> Tree:
-    """For a criterion with no impurity of its own: the loss that a node's subtree removes, over its weight."""
+    """For a criterion with no impurity: the loss that a node's subtree removes, over its weight."""
     running = np.concatenate([[0.0], tree.gain.cumsum()])
     removed = (running.take(tree.subtree_ends) - running[:-1]) * tree.weighted_n_node_samples[0]
     return replace(tree, impurity=removed / tree.weighted_n_node_samples)

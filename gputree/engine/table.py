@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from gputree.backends.base import MISSING_RANK, SLOT_MASK, Backend
-from gputree.engine.bins import Bins, midpoint
+from gputree.engine.bins import Bins
 from gputree.typing import Array
 
 
@@ -82,9 +82,10 @@ class Table:
     def values(self, rows: Array, columns: Array) -> Array:
         return self.backend.values(self.X, rows, self.feature_of.take(columns))
 
-    def thresholds(self, rows: Array, columns: Array, low: Array, high: Array) -> Array:
-        """The threshold between two neighbouring cells of each column; ``rows`` maps slots to rows."""
-        xp = self.backend.xp
+    def neighbours(self, rows: Array, columns: Array, low: Array, high: Array) -> Array:
+        """The values (2, nodes) beside a cut between two cells. ``rows`` maps slots to rows."""
         if self.bins is not None:
-            return self.bins.thresholds(columns, low >> 32, high >> 32)
-        return midpoint(xp, *(self.values(rows.take(cell & SLOT_MASK), columns) for cell in (low, high)))
+            return self.bins.neighbours(columns, low >> 32, high >> 32)
+        return self.backend.xp.stack(
+            [self.values(rows.take(cell & SLOT_MASK), columns) for cell in (low, high)]
+        )

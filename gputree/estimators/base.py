@@ -25,9 +25,8 @@ from gputree.data import (
     encode_weights,
     is_device_array,
     learn_schema,
-    to_host,
 )
-from gputree.data.arrays import array_module, device_of
+from gputree.data.arrays import array_module, device_of, off_device
 from gputree.engine import Settings, Table
 from gputree.engine.criteria import Criterion
 from gputree.engine.footprint import fit_bytes
@@ -166,10 +165,6 @@ def data_attributes(problem: Problem) -> dict[str, Any]:
     return attributes
 
 
-def _on_host(array: Any) -> Any:
-    return to_host(array) if is_device_array(array) else array
-
-
 class Regressor(RegressorMixin, Model):
     criterion: str
 
@@ -194,7 +189,7 @@ class Regressor(RegressorMixin, Model):
         """The coefficient of determination of the predictions for X."""
         from sklearn.metrics import r2_score
 
-        return r2_score(_on_host(y), _on_host(self.predict(X)), sample_weight=_on_host(sample_weight))
+        return r2_score(off_device(y), off_device(self.predict(X)), sample_weight=off_device(sample_weight))
 
 
 def check_counts(targets: Array) -> None:
@@ -240,7 +235,7 @@ class Classifier(ClassifierMixin, Model):
     def _labels(self, indices: Array) -> Array:
         """Labels from indices (rows, outputs). Only numeric labels can stay on a GPU."""
         if self._classes[0].dtype.kind not in "biuf":
-            indices = _on_host(indices)
+            indices = off_device(indices)
         xp = array_module(indices)
         with device_of(indices):
             labels = [
@@ -272,4 +267,6 @@ class Classifier(ClassifierMixin, Model):
         """The accuracy of the predictions for X."""
         from sklearn.metrics import accuracy_score
 
-        return accuracy_score(_on_host(y), _on_host(self.predict(X)), sample_weight=_on_host(sample_weight))
+        return accuracy_score(
+            off_device(y), off_device(self.predict(X)), sample_weight=off_device(sample_weight)
+        )

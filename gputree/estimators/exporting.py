@@ -7,22 +7,16 @@ from typing import Any
 class Exports:
     """Each export sends every row to the model's own leaf, or raises ``ValueError`` with the reason."""
 
-    def to_sklearn(self, X: Any = None) -> Any:
+    def to_sklearn(self) -> Any:
         """A fitted scikit-learn estimator with the same trees, for tools such as shap.
 
         scikit-learn's trees and forests cast their input to float32, and agree with the model on all
         float32 values. A boosted model becomes a HistGradientBoosting estimator, which reads float64.
-        Surrogates, and splits on anything but numbers, are refused.
-
-        Parameters
-        ----------
-        X : array-like or frame, default=None
-            Rows, usually the training rows, that must keep their leaves when cast to float32. Without
-            them, only the splits that the thresholds alone show to be lost are refused.
+        Surrogates, splits on anything but numbers, and splits that float32 cannot make are refused.
         """
         from gputree.export.to_sklearn import to_sklearn
 
-        return to_sklearn(self, X)
+        return to_sklearn(self)
 
     def to_onnx(self, dtype: Any = "float64", *, feature_names: Sequence[str] | None = None) -> Any:
         """The model as an ``onnx.ModelProto``. Needs the ``onnx`` extra.

@@ -54,7 +54,10 @@ class Forest(MultiOutputMixin, Model):
     _splitter: ClassVar[str]
     _bags_: list[dict[str, Any]]
     """The fields of each Bag that was drawn from, with the ``seeds`` of its trees."""
+    estimator_: Any
     estimators_: list[Any]
+    missing: str
+    max_surrogates: int
     n_estimators: int
     bootstrap: bool
     oob_score: Any
@@ -145,6 +148,8 @@ class Forest(MultiOutputMixin, Model):
             raise ValueError(
                 f"y has {len(problem.targets)} outputs, but warm_start expects {self.n_outputs_}."
             )
+        if (self.missing, self.max_surrogates) != (self.estimator_.missing, self.estimator_.max_surrogates):
+            raise ValueError("missing and max_surrogates cannot change in a warm start.")
         if self.oob_score and any(bag["n_rows"] != len(problem.X) for bag in self._bags_):
             raise ValueError("oob_score with warm_start needs the same rows in every fit.")
         if self.n_estimators == n_earlier:

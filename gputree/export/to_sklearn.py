@@ -11,9 +11,7 @@ from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
 from sklearn.tree import _tree
 
 from gputree.backends.routing import LEAF
-from gputree.data import to_host
 from gputree.export.columns import column_names, has_surrogates, used_columns
-from gputree.export.float32 import check_rows, check_thresholds
 from gputree.tree.structure import Tree
 
 _CONTENTS = {
@@ -26,7 +24,7 @@ _DATA_ATTRIBUTES = ("n_features_in_", "feature_names_in_", "n_outputs_", "classe
 _NOT_COPIED = {"n_jobs", "verbose", "warm_start", "oob_score"}  # none of these describes the trees
 
 
-def to_sklearn(model: Any, X: Any = None) -> Any:
+def to_sklearn(model: Any) -> Any:
     ensemble, names = model._ensemble, column_names(model._schema)
     for j in used_columns(ensemble.router.rules):
         if contents := _CONTENTS.get(model._schema.columns[j].kind):
@@ -42,9 +40,14 @@ def to_sklearn(model: Any, X: Any = None) -> Any:
     if ensemble.start is not None:
         estimator = _boosted(model, getattr(sklearn.ensemble, f"HistGradientBoosting{role}"))
     else:
-        check_thresholds(ensemble.trees, names, has_rows=X is not None)
-        if X is not None:
-            check_rows(model, to_host(model._schema.encode(X, owner=type(model).__name__)))
+        for tree in ensemble.trees:
+            if tree.needs_float64.any():
+                node = tree.needs_float64.argmax()
+                raise ValueError(
+                    "scikit-learn casts X to float32, which cannot make the split of column "
+                    f"{names[tree.feature[node]]!r} at {float(tree.threshold[node])!r}. "
+                    "Fit on float32 values, or use to_onnx or to_sql."
+                )
         if hasattr(model, "tree_"):
             estimator = _with_parameters(getattr(sklearn.tree, f"DecisionTree{role}"), model)
             _plant(estimator, model.tree_, model)

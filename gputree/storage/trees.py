@@ -23,6 +23,7 @@ FIELDS = {
     "n_node_samples": ("<i8", "nodes"),
     "weighted_n_node_samples": ("<f8", "nodes"),
     "gain": ("<f8", "nodes"),
+    "needs_float64": ("|b1", "nodes"),
     "feature": ("<i8", "ranks nodes"),
     "threshold": ("<f8", "ranks nodes"),
     "flipped": ("|b1", "ranks nodes"),

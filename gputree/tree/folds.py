@@ -9,7 +9,8 @@ import numpy as np
 from sklearn.model_selection import check_cv
 from sklearn.utils import check_array
 
-from gputree.data import is_device_array, to_host
+from gputree.data import is_device_array
+from gputree.data.arrays import off_device
 from gputree.tree.pruning import Integers
 
 
@@ -18,10 +19,6 @@ class Fold(NamedTuple):
 
     train: Integers
     held_out: Integers
-
-
-def _on_host(array: Any) -> Any:
-    return to_host(array) if is_device_array(array) else array
 
 
 def make_folds(
@@ -35,7 +32,7 @@ def make_folds(
     labels : (outputs, rows) class indices to stratify by, or None.
     has_weight : (rows,) whether each row has any weight.
     """
-    rows, groups = np.arange(len(has_weight)), _on_host(groups)
+    rows, groups = np.arange(len(has_weight)), off_device(groups)
     if isinstance(cv, Integral):
         dealt = _deal(int(cv), groups, labels, has_weight, seed)
         return [Fold(rows[dealt != fold], rows[dealt == fold]) for fold in range(int(cv))]
@@ -43,7 +40,7 @@ def make_folds(
         X = np.broadcast_to(0.0, (len(rows), 1))  # scikit-learn's splitters only count its rows
     folds = [
         Fold(*(_rows_at(rows, part) for part in split))
-        for split in check_cv(cv).split(X, _on_host(y), groups)
+        for split in check_cv(cv).split(X, off_device(y), groups)
     ]
     if not any(has_weight[fold.held_out].any() for fold in folds):
         raise ValueError("cv holds out no row of positive weight. If it is a generator, it may be used up.")
@@ -53,7 +50,7 @@ def make_folds(
 
 
 def _rows_at(rows: Integers, indices: Any) -> Integers:
-    indices = np.asarray(_on_host(indices))
+    indices = np.asarray(off_device(indices))
     try:
         return rows[indices].reshape(-1) if indices.size else rows[:0]
     except IndexError as error:

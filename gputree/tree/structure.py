@@ -30,6 +30,8 @@ class Tree:
     impurity, n_node_samples, weighted_n_node_samples : ndarray of shape (node_count,)
     gain : ndarray of shape (node_count,)
         The split's decrease in weighted impurity over the root's weight; 0 at a leaf.
+    needs_float64 : ndarray of shape (node_count,)
+        Whether the split lies between training values that are one and the same in float32.
     rules : Rules
         The splits with their categories and surrogates.
     """
@@ -44,6 +46,7 @@ class Tree:
     n_node_samples: NDArray[np.int64]
     weighted_n_node_samples: NDArray[np.float64]
     gain: NDArray[np.float64]
+    needs_float64: NDArray[np.bool_]
 
     def __getstate__(self) -> dict[str, object]:
         """The fields alone: the cached router may hold device arrays."""
@@ -128,6 +131,7 @@ class Tree:
             n_node_samples=self.n_node_samples[kept],
             weighted_n_node_samples=self.weighted_n_node_samples[kept],
             gain=np.where(is_inner, self.gain[kept], 0.0),
+            needs_float64=is_inner & self.needs_float64[kept],
         )
 
     def compute_feature_importances(self, normalize: bool = True) -> NDArray[np.float64]:

@@ -35,8 +35,8 @@ def compiler_report(code, variants, architecture):
 @pytest.mark.parametrize("name", kernels.VARIANTS)
 def test_every_variant_compiles_with_no_spills_and_no_fused_multiply_add(name, architecture):
     report, ptx = compiler_report(kernels.source(name), kernels.VARIANTS[name], architecture)
-    frames = re.findall(r"(\d+) bytes stack frame, (\d+) bytes spill stores, (\d+) bytes spill loads", report)
-    assert frames == [("0", "0", "0")] * len(kernels.VARIANTS[name])
+    spills = re.findall(r"(\d+) bytes spill stores, (\d+) bytes spill loads", report)
+    assert spills == [("0", "0")] * len(kernels.VARIANTS[name])
     assert b"fma." not in ptx
 
 

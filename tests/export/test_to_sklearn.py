@@ -93,30 +93,21 @@ def staircase(values, kind="DecisionTreeRegressor", **parameters):
     return model_named(kind, **parameters).fit(X, np.arange(len(X))), X
 
 
-@pytest.mark.parametrize("values", [[1, 1 + 1e-10, 1 + 2e-10], [1e300, 2e300], [-2e39, -1e39], [0, 1e-60]])
-def test_thresholds_show_a_split_that_float32_cannot_make(values):
+@pytest.mark.parametrize("options", [{}, {"max_bins": 8}, {"splitter": "random"}], ids=str)
+@pytest.mark.parametrize(
+    "values",
+    [[-5, 1, 1 + 1e-10, 7], [1_700_000_001, 1_700_000_002], [1e300, 2e300], [-2e39, -1e39], [0, 1e-60]],
+)
+def test_a_split_that_float32_cannot_make_is_refused(values, options):
     with pytest.raises(ValueError, match="cannot make the split of column 'x0'"):
-        staircase(values)[0].to_sklearn()
+        staircase(values, **options)[0].to_sklearn()
     boosted, X = staircase(values, "GradientBoostingRegressor", n_estimators=2)
     np.testing.assert_array_equal(boosted.to_sklearn().predict(X), boosted.predict(X))
 
 
-def test_rows_show_the_rest():
-    model, X = staircase([-5, 1, 1 + 1e-10, 7])
-    with pytest.raises(ValueError, match=r"cannot make the split of column 'x0' at 1\.00000000005"):
-        model.to_sklearn(X)
-
-
-def test_large_whole_numbers_need_the_rows():
-    (close, close_rows), (apart, apart_rows) = (
-        staircase([1_700_000_001, 1_700_000_001 + gap]) for gap in (1, 5000)
-    )
-    for model in (close, apart):
-        with pytest.raises(ValueError, match=r"Call to_sklearn\(X\)"):
-            model.to_sklearn()
-    with pytest.raises(ValueError, match="cannot make"):
-        close.to_sklearn(close_rows)
-    assert apart.to_sklearn(apart_rows).predict(apart_rows).tolist() == [0, 1]
+def test_float64_values_that_stay_apart_are_accepted():
+    model, X = staircase([0.1, 0.2, 1_700_000_001, 1_700_005_001])
+    assert model.to_sklearn().predict(X).tolist() == [0, 1, 2, 3]
 
 
 @pytest.mark.parametrize("start", [0, 1, -1e30, 2**24])

@@ -28,5 +28,7 @@ def chain():
     left, right = (np.where(is_inner, nodes + step, LEAF) for step in (1, 2))
     model = DecisionTreeRegressor().fit([[0.0], [1.0]], [0.0, 1.0])
     value = (nodes // 2.0).reshape(-1, 1, 1)
-    model.tree_ = Tree(1, np.array([1]), left, right, rules, value, ones, ones.astype(int), ones, ones)
+    model.tree_ = Tree(
+        1, np.array([1]), left, right, rules, value, ones, ones.astype(int), ones, ones, ones < 0
+    )
     return model

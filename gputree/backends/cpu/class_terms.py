@@ -69,7 +69,7 @@ class ClassTerms:
 
 
 class _Groups:
-    """The runs of one class in one node, which lie at the same places in every column once sorted by label."""
+    """The runs of one class in one node: at the same places in every column, once sorted by label."""
 
     def __init__(self, scores: Scores, output: int, labels: Array, own: Segments, nodes: slice) -> None:
         order = labels.argsort(kind="stable")

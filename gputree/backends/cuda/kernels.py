@@ -1,4 +1,4 @@
-"""Finds, compiles and launches the kernels. Each variant is compiled on first use, and CuPy caches it on disk."""
+"""Finds, compiles and launches the kernels. A variant is compiled on first use, and CuPy caches it."""
 
 import re
 from functools import cache

@@ -56,7 +56,7 @@ def sum_outputs(values: Array) -> Array:
 
 
 def second_moments(segments: Segments, scores: Scores) -> Array:
-    """For each sum, the squares of the rows' deviations from their share, summed and divided by the weight."""
+    """For each sum, the rows' squared deviations from their share, summed and divided by the weight."""
     weight, channels = real(scores.totals[scores.weight_channel]), scores.sum_channels
     shares = segments.spread(scores.totals[channels.start : channels.stop] / weight)
     squares = scores.sums - (shares if scores.weights is None else shares * scores.weights)

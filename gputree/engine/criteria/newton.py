@@ -40,7 +40,7 @@ class Newton(Criterion):
         l2: float = 0.0,
         min_hessian: float = 0.0,
     ) -> tuple[Newton, list[Root]]:
-        """The criterion and roots for a round, from arrays of shape (trees, len(rows)). No Hessians means ones."""
+        """A round's criterion and roots, from arrays of shape (trees, len(rows)). No Hessians means ones."""
         xp = backend.xp
         gradient_scale, hessian_scale = _scale(float(abs(descents).max()) * len(rows)), 1.0
         sums = xp.rint(descents * gradient_scale).astype(np.int64)

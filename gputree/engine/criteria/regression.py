@@ -56,9 +56,9 @@ class SquaredError(Criterion):
         shifted *= segments.spread(norm)
         shifted *= shifted
         varies = extent > 0
-        variance = fixed.mean(
-            shifted * segments.spread(varies) if inherit_units else shifted, xp.ones_like(norm)
-        )
+        if inherit_units:  # in its parent's units, a pure node's mean is not exact
+            shifted = xp.where(segments.spread(varies), shifted, 0.0)
+        variance = fixed.mean(shifted, xp.ones_like(norm))
         common, factors = _common_units(xp, scale, 2)
         ratio = xp.where(varies, scale / norm, 0.0)
         loss = _total_loss(variance * ratio * ratio * fixed.real_total, factors)
@@ -141,7 +141,7 @@ class AbsoluteError(Criterion):
             is_pure=(extent == 0).all(axis=0),
             weight_unit=fixed.weight_unit,
             gain_unit=1.0 / common / len(y),
-            origin=median[0],
+            origin=median[0].copy(),  # the value may be clipped in place
             slope=1.0 / scale[0],
         )
 

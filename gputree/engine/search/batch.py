@@ -81,8 +81,18 @@ class Cuts(NamedTuple):
 
     gain: Array
     threshold: Array
+    neighbours: Array
+    """(2, nodes): the values that the threshold was put between."""
     missing_left: Array
     saw_missing: Array
+
+
+def midpoint(xp: ArrayModule, neighbours: Array) -> Array:
+    """A threshold with ``low <= threshold < high``, or infinity where ``high`` is missing."""
+    low, high = neighbours[0], neighbours[1]
+    middle = low / 2 + high / 2
+    middle = xp.where((low <= middle) & (middle < high), middle, low)
+    return xp.where(xp.isnan(high), np.inf, middle + 0.0)  # the sign of a zero would depend on row order
 
 
 class OrderedSearch(ABC):

@@ -10,9 +10,7 @@ from gputree.backends.base import MISSING_RANK, SLOT_MASK
 from gputree.backends.scores import NO_GAIN, Formula
 from gputree.engine.search.batch import TIE, Batch, first_best, least_tied
 from gputree.engine.search.groups import Groups
-from gputree.engine.search.random_search import column_seeds
-from gputree.engine.table import Table
-from gputree.portable_math import mix, scale_below, uniform
+from gputree.portable_math import scale_below
 from gputree.typing import Array
 
 MAX_UNGUARDED_LEVELS = 32
@@ -39,8 +37,11 @@ class Division:
         self.gain = xp.where(better, gain, self.gain)
         self.goes_left = xp.where(by_node.spread(better), goes_left, self.goes_left)
 
-    def try_order(self, keys: Array) -> None:
-        """Try each prefix of the groups in the order of float keys. Equal keys keep the order of the codes."""
+    def try_order(self, keys: Array, share: Array | None = None) -> None:
+        """Try each prefix of the groups in the order of float keys, or only the one at a ``share``.
+
+        Equal keys keep the order of the codes.
+        """
         groups, backend = self.groups, self.groups.batch.backend
         xp, by_node = backend.xp, groups.by_node
         keys = xp.where(groups.counted, keys, 0.0)
@@ -48,7 +49,10 @@ class Division:
         ranks = xp.where(groups.counted, ranks.astype(np.int32), np.int32(MISSING_RANK))
         order = backend.sort_segments(by_node, ranks[None])[0] & SLOT_MASK
         gains = groups.reordered(order).run_gains(alone=False)
-        last = first_best(by_node, gains, groups.batch.scores.loss)
+        if share is None:
+            last = first_best(by_node, gains, groups.batch.scores.loss)
+        else:
+            last = by_node.starts + (share * xp.maximum(by_node.sum(groups.counted) - 1, 0)).astype(np.int64)
         goes_left = xp.empty(len(order), dtype=bool)
         goes_left[order] = xp.arange(len(order)) <= by_node.spread(last)
         self.improve(gains.take(last), goes_left)
@@ -76,19 +80,6 @@ class Division:
             narrower = width
         place = xp.minimum(xp.arange(by_node.length) - by_node.spread(by_node.starts), 63)
         self.improve(gain, (by_node.spread(2 * number) >> place) & 1 == 0)
-
-    def try_at_random(self, table: Table, column: Array) -> None:
-        """Give each level a random value, and cut those as a number would be cut."""
-        groups, by_node = self.groups, self.groups.by_node
-        xp, seeds = by_node.xp, column_seeds(table, groups.batch, column)
-        place = xp.arange(by_node.length) - by_node.spread(by_node.starts)
-        values = xp.where(groups.counted, uniform(mix(by_node.spread(seeds), place)), 2.0)
-        low, high = by_node.min(values), by_node.max(xp.where(groups.counted, values, 0.0))
-        goes_left = values <= by_node.spread(low + (high - low) * uniform(seeds))
-        ranks = (~goes_left).astype(np.int32) + ~groups.counted
-        order = groups.batch.backend.sort_segments(by_node, ranks[None])[0] & SLOT_MASK
-        last = by_node.starts + xp.maximum(by_node.sum(goes_left) - 1, 0)
-        self.improve(groups.reordered(order).run_gains(alone=False).take(last), goes_left)
 
 
 def _ordering_is_optimal(batch: Batch) -> bool:
@@ -119,7 +110,7 @@ def _ordering_sums(groups: Groups) -> list[Array]:
 
 def best_division(groups: Groups) -> Division:
     by_node, scores = groups.by_node, groups.batch.scores
-    division = no_division(groups)
+    division = _no_division(groups)
     if not _ordering_is_optimal(groups.batch):
         few_levels = by_node.sum(~groups.is_missing) <= MAX_ENUMERATED_LEVELS
         division.try_subsets(few_levels)
@@ -132,7 +123,17 @@ def best_division(groups: Groups) -> Division:
     return division
 
 
-def no_division(groups: Groups) -> Division:
+def random_division(groups: Groups, share: Array) -> Division:
+    """One cut of the levels in the order of their means, at a random ``share`` of them in each node.
+
+    Levels in a random order would seldom gain as much as a random cut of a number does.
+    """
+    division = _no_division(groups)
+    division.try_order(_ordering_sums(groups)[0] / groups.channels[groups.batch.scores.weight_channel], share)
+    return division
+
+
+def _no_division(groups: Groups) -> Division:
     xp = groups.by_node.xp
     return Division(
         groups, xp.full(groups.by_node.count, NO_GAIN), xp.zeros(groups.by_node.length, dtype=bool)

@@ -5,7 +5,7 @@ import numpy as np
 from gputree.backends.gains import allowed_gains
 from gputree.backends.scores import NO_GAIN, Formula, Missing, Scores
 from gputree.engine.level import Level
-from gputree.engine.search.batch import Batch, Columns, Cuts, OrderedSearch, least_tied
+from gputree.engine.search.batch import Batch, Columns, Cuts, OrderedSearch, least_tied, midpoint
 from gputree.engine.search.sorted_search import missing_sides
 from gputree.engine.table import Table
 from gputree.typing import Array
@@ -120,10 +120,11 @@ class HistogramSearch(OrderedSearch):
         gains, counts = (sides[0] if len(sides) == 1 else xp.maximum(*sides))[:, 0], counts[:, 0]
         low = (gains >= least_tied(xp, gains.max(axis=1), batch.scores.loss)[:, None]).argmax(axis=1)
         high = ((counts > 0) & (xp.arange(self.bins.count) > low[:, None])).argmax(axis=1)
-        gain = gains[nodes, low]
+        gain, neighbours = gains[nodes, low], self.bins.neighbours(column, low, high)
         return Cuts(
             gain,
-            self.bins.thresholds(column, low, high),
+            midpoint(xp, neighbours),
+            neighbours,
             missing_left=sides[0][:, 0][nodes, low] < gain,
             saw_missing=counts[:, missing:].sum(axis=1) > 0,
         )

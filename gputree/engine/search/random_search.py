@@ -59,7 +59,7 @@ class RandomSearch(OrderedSearch):
             goes_left |= is_missing & segments.spread(missing_left)
         ignored = is_missing if Missing.IGNORED in sides else None
         gain = mask_gains(batch, goes_left, ignored, columns.directions(batch, self.monotonic))
-        return Cuts(gain, threshold, missing_left, saw_missing)
+        return Cuts(gain, threshold, xp.stack([low, high], axis=1), missing_left, saw_missing)
 
 
 def mask_gains(batch: Batch, goes_left: Array, ignored: Array | None, directions: Array | None) -> Array:

@@ -6,7 +6,7 @@ from gputree.backends.base import MISSING_RANK
 from gputree.backends.scores import Formula, Missing
 from gputree.engine.frontier import Frontier
 from gputree.engine.search import medians
-from gputree.engine.search.batch import Batch, Columns, Cuts, OrderedSearch, first_best
+from gputree.engine.search.batch import Batch, Columns, Cuts, OrderedSearch, first_best, midpoint
 from gputree.engine.table import Table
 from gputree.typing import Array
 
@@ -57,9 +57,11 @@ class SortedSearch(OrderedSearch):
         position = first_best(segments, gains, batch.scores.loss)
         gain, last = gains.take(position), segments.ends - 1
         low, high = cells.take(position), cells.take(xp.minimum(position + 1, last))
+        neighbours = self.table.neighbours(batch.rows, column, low, high)
         cuts = Cuts(
             gain,
-            self.table.thresholds(batch.rows, column, low, high),
+            midpoint(xp, neighbours),
+            neighbours,
             missing_left=sides[0].take(position) < gain,
             saw_missing=cells.take(last) >= np.int64(MISSING_RANK << 32),
         )

@@ -14,12 +14,14 @@ from gputree.engine.search.categorical import (
     Division,
     best_division,
     guarded_gain,
-    no_division,
+    random_division,
 )
 from gputree.engine.search.feature_order import FeatureOrder
 from gputree.engine.search.groups import Groups, with_levels
+from gputree.engine.search.random_search import column_seeds
 from gputree.engine.settings import Settings
 from gputree.engine.table import Table
+from gputree.portable_math import uniform
 from gputree.typing import Array
 
 _SMALL_TABLE = 2**22
@@ -31,6 +33,7 @@ class Splits(NamedTuple):
     rules: Rules
     gain: Array
     """In the scores' units; NO_GAIN where the node has no split."""
+    neighbours: Array
     saw_missing: Array
 
 
@@ -74,8 +77,11 @@ class Splitter:
         rules = Rules.blank(xp, self.settings.n_ranks(table.n_columns), n_nodes)
         rules.feature[0] = table.feature_of.take(column)
         if table.n_ordered:
-            gain, rules.threshold[0], rules.missing_left[:], saw_missing = search.cuts(batch, column)
+            gain, rules.threshold[0], neighbours, rules.missing_left[:], saw_missing = search.cuts(
+                batch, column
+            )
         else:
+            neighbours = xp.zeros((2, n_nodes))
             gain, saw_missing = xp.full(n_nodes, NO_GAIN), xp.zeros(n_nodes, dtype=bool)
         for own_column, division in divisions:
             groups = division.groups
@@ -91,7 +97,7 @@ class Splitter:
                 (saw_missing, groups.is_missing.take(last)),
             ):
                 array[nodes] = xp.where(won, own, array.take(nodes))
-        return Splits(rules, xp.where(found, gain, NO_GAIN), saw_missing)
+        return Splits(rules, xp.where(found, gain, NO_GAIN), neighbours, saw_missing)
 
     def _best_keys(
         self, search: OrderedSearch, batch: Batch, turns: range, divisions: list[tuple[int, Division]]
@@ -130,11 +136,8 @@ class Splitter:
             groups = Groups.of_column(own, cells, self.settings.missing != "surrogate")
             guarded = is_guarded(table, self.settings, column)
             if self.settings.random_cuts:
-                division, guarded = (
-                    no_division(groups),
-                    False,
-                )  # one draw gains no more by chance than a number
-                division.try_at_random(table, xp.full(1, column, dtype=np.int64))
+                seeds = column_seeds(table, own, xp.full(1, column, dtype=np.int64))
+                division = random_division(groups, uniform(seeds))
             else:
                 division = best_division(groups)
             gains = guarded_gain(division, chance_gain.take(nodes)) if guarded else division.gain
