@@ -60,7 +60,7 @@ def test_names_and_the_chosen_alpha_carry_over():
     X, y = numbers()
     frame = pd.DataFrame({"it's": X[:, 0], "dry": X[:, 1] > 0}).astype({"it's": "float32"})
     model = model_named("DecisionTreeRegressorCV", cv=3).fit(frame, y)
-    theirs = model.to_sklearn(frame)
+    theirs = model.to_sklearn()
     assert theirs.ccp_alpha == model.ccp_alpha_
     assert theirs.feature_names_in_.tolist() == ["it's", "dry"]
     assert sklearn.tree.export_text(theirs, max_depth=99).count("value:") == model.get_n_leaves()

@@ -10,7 +10,7 @@ import numpy as np
 
 from gputree.backends.base import Item, Result, even_slices
 
-BLOCK_CELLS = int(os.environ.get("BC", 2**17))
+BLOCK_CELLS = 2**18
 """Large enough that threads seldom wait for the GIL, small enough that temporaries stay in cache."""
 
 
