@@ -24,7 +24,7 @@ def versions() -> dict[str, str]:
     report["cpu"] = f"{thread_count(None)} threads"
     try:
         cupy = open_gpu().xp
-    except DeviceError as error:
+    except (DeviceError, MemoryError) as error:
         return report | {"cuda": str(error)}
     runtime = cupy.cuda.runtime
     report["cupy"] = cupy.__version__

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import sys
 
 import pytest
@@ -19,6 +20,7 @@ settings.register_profile(
 )
 settings.load_profile("gputree")
 
+OPTIONAL_LIBRARIES = "pandas|polars|pyarrow|matplotlib|duckdb|onnx|onnxruntime|shap|distributed|tqdm|psutil"
 CUDA_DEVICES = [
     pytest.param("emulated", marks=pytest.mark.emulated),
     pytest.param("gpu", marks=pytest.mark.gpu),
@@ -73,10 +75,23 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.emulated)
 
 
+def _skip_for_an_absent_library(report, path):
+    """A GPU machine may be offline, with few of the test extra's libraries. CI has them all."""
+    absent = report.failed and re.search(rf"No module named '({OPTIONAL_LIBRARIES})\b", report.longreprtext)
+    if absent and not os.environ.get("CI"):
+        report.outcome, report.longrepr = "skipped", (str(path), 0, f"needs {absent[1]}")
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return _skip_for_an_absent_library((yield), collector.path)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     """In CI the emulator is the only proof that the kernels work, so it may not be skipped."""
-    report = yield
+    report = _skip_for_an_absent_library((yield), item.path)
     skipped = report.skipped and not hasattr(report, "wasxfail")
     if skipped and os.environ.get("CI") and item.get_closest_marker("emulated"):
         report.outcome = "failed"

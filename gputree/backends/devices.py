@@ -35,8 +35,7 @@ def check_device(device: object) -> None:
         raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N'. Got {device!r} instead.")
 
 
-def open_gpu(index: int | None = None) -> CudaBackend:
-    """A GPU on which a kernel has been compiled and launched; by default, CuPy's current one."""
+def _find_gpu(index: int | None) -> CudaBackend:
     try:
         import cupy
     except ImportError as error:
@@ -45,6 +44,9 @@ def open_gpu(index: int | None = None) -> CudaBackend:
         raise DeviceError(f"CuPy cannot be imported: {error} {_INSTALL}") from error
     try:
         n_devices = cupy.cuda.runtime.getDeviceCount()
+        if index is None or index < n_devices:
+            with CudaBackend(cupy.cuda.Device().id if index is None else index) as backend:
+                return backend
     except cupy.cuda.runtime.CUDARuntimeError as error:
         if error.status == _NO_DEVICE or not cupy.cuda.runtime.driverGetVersion():
             raise _NoGpuError(
@@ -55,15 +57,22 @@ def open_gpu(index: int | None = None) -> CudaBackend:
             f"CUDA cannot start ({error}). The driver must be new enough for CuPy's CUDA version, and a "
             "process that forks after using CUDA must use the 'spawn' start method instead."
         ) from error
-    if index is not None and index >= n_devices:
-        raise DeviceError(f"device is 'cuda:{index}', but the GPUs here are numbered 0 to {n_devices - 1}.")
+    raise DeviceError(f"device is 'cuda:{index}', but the GPUs here are numbered 0 to {n_devices - 1}.")
+
+
+def _try_a_kernel(backend: CudaBackend) -> None:
     try:
-        with CudaBackend(cupy.cuda.Device().id if index is None else index) as backend:
-            backend.select(cupy.ones(1, dtype=bool), 1)
-    except MemoryError as error:
-        raise DeviceError(f"The GPU has no memory left ({error}). Free some, or use device='cpu'.") from error
+        backend.select(backend.xp.ones(1, dtype=bool), 1)
+    except MemoryError:
+        raise
     except Exception as error:
-        raise DeviceError(f"CuPy cannot run a kernel on this GPU ({error}). {_INSTALL}") from error
+        raise DeviceError(f"CuPy cannot run a kernel on {backend.name} ({error}). {_INSTALL}") from error
+
+
+def open_gpu(index: int | None = None) -> CudaBackend:
+    """A GPU on which a kernel has been compiled and launched; by default, CuPy's current one."""
+    with _find_gpu(index) as backend:
+        _try_a_kernel(backend)
     return backend
 
 
@@ -76,6 +85,7 @@ def _index(device: str, X: Array) -> int | None:
 def _fit_on_gpu(backend: CudaBackend, fit: Callable[[Backend], Result]) -> Result:
     with backend:
         try:
+            _try_a_kernel(backend)
             return fit(backend)
         except BaseException as error:
             traceback.clear_frames(error.__traceback__)  # its frames would keep the device arrays alive
@@ -94,10 +104,10 @@ def run_fit(
 ) -> Result:
     """Call ``fit`` on the device that the user's choice and the size of the job call for."""
     if device.startswith("cuda"):
-        return _fit_on_gpu(open_gpu(_index(device, X)), fit)
+        return _fit_on_gpu(_find_gpu(_index(device, X)), fit)
     if device == "auto" and (is_device_array(X) or X.size * n_trees >= AUTO_FIT_CELLS):
         try:
-            return _fit_on_gpu(open_gpu(_index(device, X)), fit)
+            return _fit_on_gpu(_find_gpu(_index(device, X)), fit)
         except _NoGpuError:
             pass
         except (DeviceError, MemoryError) as error:

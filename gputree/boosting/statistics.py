@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from gputree.backends.base import SLOT_MASK, Backend
+from gputree.data.arrays import count_each
 from gputree.portable_math import SUM_BITS, scale_below
 from gputree.typing import Array, ArrayModule
 
@@ -36,7 +37,7 @@ class Groups:
         order = backend.presort(values[:, None], np.zeros(1, dtype=np.int64))[0] & SLOT_MASK
         sizes = np.array([len(values)])
         if labels is not None:
-            sizes = backend.get(xp.bincount(labels))
+            sizes = backend.get(count_each(labels, int(labels.max()) + 1))
             narrow = labels.astype(np.min_scalar_type(len(sizes)))  # short keys get a radix sort
             order = order.take(narrow.take(order).argsort(kind="stable"))
         self.present = np.flatnonzero(sizes)

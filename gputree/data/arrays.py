@@ -41,6 +41,14 @@ def array_module(array: Array) -> ArrayModule:
     return sys.modules["cupy"] if _is_cupy(array) else np
 
 
+def count_each(indices: Array, size: int) -> Array:
+    """``bincount`` into a given size. CuPy's own takes a copy of all the counts for each block of threads."""
+    xp = array_module(indices)
+    counts = xp.zeros(size, dtype=np.int64)
+    xp.add.at(counts, indices, 1)
+    return counts
+
+
 def device_of(array: Array) -> AbstractContextManager:
     """A context in which new arrays lie on the same GPU as ``array``."""
     return array.device if _is_cupy(array) else nullcontext()

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from gputree.data.arrays import array_module, to_host
+from gputree.data.arrays import array_module, count_each, to_host
 from gputree.data.floats import infinity_error, merged_error, to_floats, widened
 from gputree.data.series import Factor, Times, Values, factorize, is_missing, unusable_error
 from gputree.typing import Array
@@ -212,8 +212,7 @@ def _time_level(value: Any, aware: bool) -> str:
 
 def _used(factor: Factor) -> list:
     """The values that some row holds."""
-    xp = array_module(factor.codes)
-    counts = to_host(xp.bincount(factor.codes.astype(np.intp, copy=False) + 1))[1:]
+    counts = to_host(count_each(factor.codes.astype(np.intp, copy=False) + 1, len(factor.values) + 1))[1:]
     values = [factor.values[code] for code in np.flatnonzero(counts).tolist()]
     return [value for value in values if type(value) is str or not is_missing(value)]
 

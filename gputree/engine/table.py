@@ -32,11 +32,13 @@ class Table:
         self.backend, self.X, self.reused = backend, backend.put_features(X), reused
         self.n_rows, self.n_columns = X.shape
         xp = backend.xp
-        is_missing = xp.isnan(self.X)
+        is_missing = xp.isnan(self.X.T)
         self.has_missing = bool(is_missing.any())
         group = np.zeros(self.n_columns, dtype=np.int8)
         if self.has_missing:
-            group[backend.get(is_missing.any(axis=0))] = 1
+            # CuPy's own reduction would give each column a single block of threads.
+            all_rows = backend.segments(xp.full(1, self.n_rows, dtype=np.int64), self.n_rows)
+            group[backend.get(all_rows.sum(is_missing))[:, 0] > 0] = 1
         del is_missing
         group[n_levels > 0] = 2
         self.features = group.argsort(kind="stable")

@@ -180,7 +180,7 @@ class Forest(MultiOutputMixin, Model):
         xp, X, shape = backend.xp, backend.put(data.X), members[0].tree_.value.shape[1:]
         sums, votes = xp.zeros((len(X), *shape)), xp.zeros(len(X), dtype=np.int64)
         for member, bag in zip(members, _bags_of(members, bags, backend), strict=True):
-            is_out = bag.counts(xp, bag.draw(xp, member.random_state)) == 0
+            is_out = bag.counts(bag.draw(xp, member.random_state)) == 0
             if len(rows := xp.flatnonzero(is_out)):
                 leaves = backend.leaves(router_of([member.tree_]), X.take(rows, axis=0))[:, 0]
                 sums[rows] += backend.put(member.tree_.value).take(leaves, axis=0)

@@ -138,7 +138,7 @@ class Grower:
         if self.bag.n_draws is None:
             return Root.of(backend, data.targets, data.weights, seed)
         drawn = self.bag.draw(xp, seed)
-        weights = self.bag.counts(xp, drawn).astype(np.float64)
+        weights = self.bag.counts(drawn).astype(np.float64)
         if self.plan.balances_draws and data.classes is not None:
             factors = class_weights("balanced", data.targets.take(drawn, axis=1), data.classes, None)
             weights[drawn] = weights.take(drawn) * factors

@@ -11,6 +11,7 @@ import numpy as np
 
 from gputree.backends.base import MAX_SLOTS, Backend
 from gputree.data import to_host
+from gputree.data.arrays import count_each
 from gputree.portable_math import mix, uniform
 from gputree.typing import Array, ArrayModule
 
@@ -67,9 +68,9 @@ class Bag:
             return (shares * self.n_rows).astype(np.int64)
         return xp.searchsorted(self.edges, (shares * self.edges[-1:]).astype(np.int64), side="right")
 
-    def counts(self, xp: ArrayModule, drawn: Array) -> Array:
+    def counts(self, drawn: Array) -> Array:
         """How often each row was drawn."""
-        return xp.bincount(drawn, minlength=self.n_rows)
+        return count_each(drawn, self.n_rows)
 
 
 def _count_draws(n_rows: int, total_weight: float, max_samples: float | None) -> int:

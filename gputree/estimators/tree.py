@@ -50,7 +50,7 @@ min_weight_fraction_leaf : float, default=0.0
     The least share of the total weight in a leaf.
 max_features : int, float or {{"sqrt", "log2"}}, default=None
     How many features each node draws: a number, a share, or that function of their count. None takes all.
-    A node keeps looking past features that are constant in it.
+    If none of them can split a node, it takes the next that can.
 random_state : int or RandomState, default=None
     Breaks ties between features, and seeds ``max_features`` and ``splitter="random"``. None is a fixed
     seed without those two, and NumPy's global state with them.
@@ -78,7 +78,8 @@ device : str, default="auto"
     "cpu", "cuda" or "cuda:N". "auto" takes a GPU, if there is one, for large data and for data that lies
     on it. The tree is the same on every device.
 n_jobs : int, default=None
-    The number of CPU threads. None and -1 use every core, and -2 all but one. It does not change the tree.
+    The number of CPU threads. None uses the cores that the process may use, up to ``OMP_NUM_THREADS``; -1
+    uses them all, and -2 all but one. It does not change the tree.
 verbose : bool, default=False
     Show a progress bar.
 

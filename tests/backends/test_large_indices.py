@@ -1,0 +1,99 @@
+"""Index arithmetic past 2**31 cells, on arrays of which only the last pages are ever touched."""
+
+import mmap
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from gputree import DecisionTreeRegressor
+from gputree.backends import cuda
+from gputree.backends.cpu import CpuBackend
+from gputree.backends.cuda.kernels import TILE
+from gputree.backends.devices import open_gpu
+from gputree.backends.scores import Formula, Missing, Scores
+from tests.emulator.array import ndarray
+from tests.emulator.machine import Allocation
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="relies on Linux's lazily mapped memory")
+MAP_NORESERVE = 0x4000
+N_LINES = 2**31 // TILE + 2
+
+
+def untouched(shape, dtype):
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    return np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE | MAP_NORESERVE), dtype).reshape(shape)
+
+
+def lent(array):
+    """The same memory as an emulated device array."""
+    return ndarray(array, Allocation(0))
+
+
+@pytest.fixture(params=["cpu", pytest.param("emulated", marks=pytest.mark.emulated)])
+def backend_and_view(request):
+    if request.param == "cpu":
+        return CpuBackend(1), lambda array: array
+    request.getfixturevalue("emulator")
+    return open_gpu(), lent
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_reading_the_far_end_of_a_matrix(backend_and_view, order):
+    backend, view = backend_and_view
+    n_rows, n_columns = 2**12 + 1, 2**20
+    X = (
+        untouched((n_rows, n_columns), np.float32)
+        if order == "C"
+        else untouched((n_columns, n_rows), np.float32).T
+    )
+    X[-1, -1], last = 5, np.array([n_columns - 1])
+    assert backend.get(backend.values(view(X), backend.put(np.array([n_rows - 1])), backend.put(last))) == 5
+    tree = DecisionTreeRegressor().fit([[0], [5]], [0, 1]).tree_
+    tree.feature[0] = n_columns - 1
+    assert_array_equal(backend.get(backend.leaves(tree.router, view(X)))[-2:, 0], [1, 2])
+    if backend.name != "cpu":  # the CPU would first copy all of X
+        assert backend.get(backend.presort(view(X), last))[0, -1] >> 32 == np.float32(5).view(np.int32)
+
+
+def test_histogram_of_the_last_row(backend_and_view):
+    backend, view = backend_and_view
+    codes, one = untouched((2**31 // 3 + 2, 3), np.uint8), backend.xp.ones(1, dtype=np.int64)
+    codes[-1] = 1, 2, 3
+    scores = Scores(Formula.NEWTON, backend.xp.ones((2, 1), dtype=np.int64), one, None, 7 * one[None])
+    out = backend.xp.zeros((2, 1, 3, 4), dtype=np.int64)
+    backend.histogram(view(codes), one * (len(codes) - 1), backend.segments(one, 1), scores, one - 1, out)
+    assert_array_equal(backend.get(out)[1, 0], 7 * np.eye(4)[1:])
+
+
+@pytest.fixture
+def last_column_only(emulator, monkeypatch):
+    """Cells of more than 2**31, and a backend whose look-back kernels run just their last tile."""
+    backend, launch = open_gpu(), cuda.launch
+
+    def launch_last(cupy, variant, n_blocks, *arguments):
+        if n_blocks == N_LINES:
+            next(a for a in arguments if getattr(a, "dtype", None) == np.uint64).fill(N_LINES - 1)
+            n_blocks = 1
+        launch(cupy, variant, n_blocks, *arguments)
+
+    monkeypatch.setattr(cuda, "launch", launch_last)
+    cells = untouched((N_LINES, TILE), np.int64)
+    cells[-1] = np.arange(TILE) * (2**32 + 1)
+    return backend, cells
+
+
+def test_scan_of_the_last_column(last_column_only):
+    backend, cells = last_column_only
+    sums = np.repeat([-1, 1], TILE // 2)[None]
+    scores = Scores(Formula.QUADRATIC, backend.put(np.array([[TILE], [0]])), None, None, backend.put(sums))
+    segments = backend.segments(backend.put(np.array([TILE])), TILE)
+    assert backend.get(backend.scan(lent(cells), segments, scores, Missing.RIGHT, None))[-1] == TILE
+
+
+def test_partition_of_the_last_column(last_column_only):
+    backend, cells = last_column_only
+    out, target = untouched(cells.shape, np.int64), np.roll(np.arange(TILE, dtype=np.int32), 1)
+    backend.partition(lent(cells), backend.put(target), lent(out), 0, TILE - 1)
+    assert_array_equal(out[-1], np.roll(np.arange(TILE), -1) << 32 | np.arange(TILE))
