@@ -73,6 +73,8 @@ class Backend(ABC):
     syncs_are_free: bool
     """Whether the host can look at a result without stalling the device."""
     partitions_in_place: bool
+    few_values: int
+    """An exact search is quicker through histograms for columns of up to this many values."""
     resort_cost: int
     """Sorting one column afresh costs about as much as partitioning this many."""
 
@@ -162,11 +164,15 @@ class Backend(ABC):
         each (column, node), as int8.
         """
 
+    def index_codes(self, codes: Array, n_bins: int) -> Array:
+        """The bins (rows, columns) of a table, in the form that ``histogram`` reads."""
+        return codes
+
     @abstractmethod
     def histogram(
         self, codes: Array, rows: Array, segments: Segments, scores: Scores, places: Array, out: Array
     ) -> None:
-        """Add each node's rows to ``out[channel, places[node], column, code]``; a place of -1 skips it."""
+        """Sum each node's rows into the zeros at ``out[:, places[node], column, bin]``; -1 skips it."""
 
     @abstractmethod
     def leaves(self, router: Router, X: Array) -> Array:

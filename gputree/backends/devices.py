@@ -87,16 +87,16 @@ def _fit_on_gpu(backend: CudaBackend, fit: Callable[[Backend], Result]) -> Resul
         try:
             _try_a_kernel(backend)
             return fit(backend)
+        except MemoryError as error:
+            cause = str(error)  # the error itself goes, as its frames would keep the device arrays alive
         except BaseException as error:
-            traceback.clear_frames(error.__traceback__)  # its frames would keep the device arrays alive
-            if isinstance(error, MemoryError):
-                raise MemoryError(
-                    f"The fit ran out of memory on {backend.name}: {error}. "
-                    "Use fewer rows or columns, or device='cpu'."
-                ) from None
+            traceback.clear_frames(error.__traceback__)
             raise
         finally:
             backend.release_memory()
+    raise MemoryError(
+        f"The fit ran out of memory on {backend.name} ({cause}). Use less data, or device='cpu'."
+    )
 
 
 def run_fit(

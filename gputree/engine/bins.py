@@ -5,6 +5,9 @@ import numpy as np
 from gputree.backends.base import MISSING_RANK, SLOT_MASK, Backend
 from gputree.typing import Array
 
+_FEWEST_ROWS, _FEWEST_COLUMNS = 5000, 6
+"""Below these, a second kind of search costs an exact fit more than it saves."""
+
 
 class Bins:
     """``codes[row, column]`` is the row's bin; missing values take the last of ``count`` bins."""
@@ -57,6 +60,7 @@ class Bins:
         used, lossless = zip(*backend.map(bin_column, range(len(features))), strict=True)
         cells = None
         self.missing_code = max(*used, 1)
+        self.n_columns, self.has_missing = len(features), has_missing
         self.count = self.missing_code + has_missing
         self.lowest, self.highest = edges[0], edges[1]
         self.lossless = backend.put(np.array(lossless))
@@ -67,11 +71,27 @@ class Bins:
             self.codes[part if rows is None else rows[part]] = xp.minimum(block, self.count - 1)
 
         backend.map(transpose, backend.chunks(len(X), len(features)))
+        self.indexed_codes = backend.index_codes(self.codes, self.count)
 
     def neighbours(self, columns: Array, low: Array, high: Array) -> Array:
         """The values beside a cut between a node's bins; with lossy bins, beside a bin's edge."""
         xp, missing = self.xp, self.missing_code
-        columns = xp.minimum(columns, len(self.lossless) - 1)
+        columns = xp.minimum(columns, self.n_columns - 1)
         low, high = xp.clip(low, 0, missing - 1), xp.clip(high, 0, missing)
         high = xp.where(self.lossless.take(columns) | (high == missing), high, low + 1)
         return xp.stack([self.highest[columns, low], self.lowest[columns, high]])
+
+
+def few_valued(backend: Backend, X: Array, features: Array) -> tuple[Array, Bins | None]:
+    """Those of these complete features that have very few values, and their bins, which lose nothing."""
+    if not backend.few_values or len(X) < _FEWEST_ROWS:
+        return features[:0], None
+    sample = np.sort(backend.get(X[:: len(X) // 256 + 1])[:, features], axis=0)
+    features = features[(sample[1:] != sample[:-1]).sum(axis=0) < backend.few_values]
+    while len(features) >= _FEWEST_COLUMNS:
+        bins = Bins(backend, X, features, backend.few_values, False, None)
+        lossless = backend.get(bins.lossless)
+        if lossless.all():
+            return features, bins
+        features = features[lossless]
+    return features[:0], None

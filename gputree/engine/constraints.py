@@ -1,13 +1,9 @@
 """Limits that reach across levels: monotonic bounds, and the leaf budget of best-first growth."""
 
-import heapq
-
 import numpy as np
 
-from gputree.backends.routing import LEAF
 from gputree.engine.criteria import Summary
 from gputree.engine.level import Level
-from gputree.tree.structure import Tree
 from gputree.typing import Array
 
 
@@ -36,48 +32,52 @@ def bound_values(level: Level, summary: Summary) -> Array:
 class LeafBudget:
     """Best-first growth, level by level.
 
-    A node's split does not depend on when it is made, and best-first growth reaches nodes in the order of
-    the least gain on their paths. So only nodes whose least gain is still among a tree's best are split, and
-    ``trim`` then replays the true order.
+    A node's split does not depend on when it is made. So each tree keeps a list of its splits in the order
+    that best-first growth would make them: a new one goes after its parent, before the first that gains
+    less. Those pushed past the budget get the gain -1, as does a mark at the end of each tree's list.
     """
 
     def __init__(self, level: Level, max_leaves: int) -> None:
         xp, n_trees = level.backend.xp, level.segments.count
-        self.xp, self.n_splits = xp, max_leaves - 1
-        self._bars = xp.zeros(n_trees)
-        self._trees, self._gains = xp.zeros(0, dtype=np.int64), xp.zeros(0)
-        level.nodes["path_gain"] = xp.full(n_trees, np.inf)
+        self.backend, self.xp, self.n_splits = level.backend, xp, min(max_leaves - 1, level.segments.length)
+        self._trees = self._numbers = self._starts = level.nodes["earliest"] = xp.arange(n_trees)
+        self._least_gains = [xp.full(n_trees, -1.0)]
+        """Entry ``k`` has the least of the ``2**k`` gains from each place in the lists on."""
+
+    def _places(self, level: Level, gain: Array) -> Array:
+        """Where in the lists each node's split would go, if it had this gain."""
+        places = level.nodes["earliest"]
+        for power, least in reversed(list(enumerate(self._least_gains))):
+            places = places + (least.take(places) >= gain) * 2**power
+        return places
 
     def could_split(self, level: Level, loss: Array | None) -> Array:
         """``loss``, on the scale of the gains, bounds the gain of each node's split."""
-        reach = level.nodes["path_gain"]
-        if loss is not None:
-            reach = self.xp.minimum(reach, loss * (1 + 1e-6))
-        return reach >= self._bars.take(level.nodes["tree"])
+        places = level.nodes["earliest"] if loss is None else self._places(level, loss * (1 + 1e-6))
+        return places - self._starts.take(level.nodes["tree"]) < self.n_splits
 
     def admit(self, level: Level, gain: Array, is_split: Array) -> Array:
-        xp = self.xp
-        level.nodes["path_gain"] = xp.where(is_split, xp.minimum(level.nodes["path_gain"], gain), -1.0)
-        trees = xp.concatenate([self._trees, level.nodes["tree"]])
-        gains = xp.concatenate([self._gains, level.nodes["path_gain"]])
-        order = xp.lexsort(xp.stack([-gains, trees.astype(np.float64)]))
-        self._trees, self._gains = trees.take(order), gains.take(order)
-        each = xp.arange(len(self._bars))
-        last = xp.searchsorted(self._trees, each) + min(self.n_splits - 1, len(order))
-        is_full = last < xp.searchsorted(self._trees, each, side="right")
-        self._bars = xp.maximum(self._gains.take(last * is_full) * is_full, 0.0)
-        return self.could_split(level, None)
+        """Enter the level's splits in the lists, and tell which are within the budget."""
+        xp, n_old, gain = self.xp, len(self._trees), self.xp.where(is_split, gain, -1.0)
+        by_gain = (-gain).argsort(kind="stable")
+        places = self._places(level, xp.maximum(gain, 0.0)).take(by_gain)
+        order = xp.concatenate([2 * xp.arange(n_old) + 1, 2 * places]).argsort(kind="stable")
+        order = xp.concatenate([xp.arange(n_old), n_old + by_gain]).take(order)
+        self._trees = xp.concatenate([self._trees, level.nodes["tree"]]).take(order)
+        self._numbers = xp.concatenate([self._numbers, level.nodes["number"]]).take(order)
+        self._starts = xp.searchsorted(self._trees, xp.arange(len(self._starts)))
+        place = xp.arange(len(order))
+        is_within = place - self._starts.take(self._trees) < self.n_splits
+        self._least_gains = [
+            xp.where(is_within, xp.concatenate([self._least_gains[0], gain]).take(order), -1.0)
+        ]
+        for power in range(min(len(order), self.n_splits).bit_length() - 1):
+            least = self._least_gains[-1].copy()
+            least[: -(2**power)] = xp.minimum(least[: -(2**power)], least[2**power :])
+            self._least_gains.append(least)
+        place[order] = place.copy()
+        level.nodes["earliest"] = place[n_old:] + 1
+        return self._least_gains[0].take(place[n_old:]) >= 0
 
-    def trim(self, tree: Tree) -> Tree:
-        if tree.n_leaves <= self.n_splits + 1:
-            return tree
-        gains, lefts, rights = tree.gain.tolist(), tree.children_left.tolist(), tree.children_right.tolist()
-        waiting = [(-gains[0], 0)]
-        for _ in range(self.n_splits):
-            _, node = heapq.heappop(waiting)
-            for child in (lefts[node], rights[node]):
-                if lefts[child] != LEAF:
-                    heapq.heappush(waiting, (-gains[child], child))
-        to_leaf = np.zeros(tree.node_count, dtype=bool)
-        to_leaf[[node for _, node in waiting]] = True
-        return tree.collapse(to_leaf)
+    def kept_nodes(self) -> Array:
+        return self.backend.get(self._numbers)[self.backend.get(self._least_gains[0]) >= 0]

@@ -30,7 +30,9 @@ class FixedPoint:
         if self.is_real:
             heaviest = segments.max(level.weights)
             ranges = [*ranges, heaviest[None]]
-        if inherit and ranges:
+        if ranges and not inherit:
+            self.stale = xp.ones(segments.count, dtype=bool)
+        elif ranges:
             extents = xp.concatenate(ranges)
             if "extents" in level.nodes:
                 self.stale = ((extents < level.nodes["extents"] * _STALE_RANGE) & (extents > 0)).any(axis=0)

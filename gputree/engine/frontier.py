@@ -27,11 +27,14 @@ class Presorted(Frontier):
 
     def __init__(self, table: Table, roots: Sequence[Root]) -> None:
         backend, xp = table.backend, table.backend.xp
-        self.backend, self._spare = backend, None
+        self.backend, self._spare, self._first = backend, None, table.n_few_valued
         self._cells = table.sorted_columns()
         self._is_shared = table.reused
         if len(roots) > 1 or len(roots[0].rows) < table.n_rows:
-            out, first = xp.empty((table.n_columns, sum(len(root.rows) for root in roots)), dtype=np.int64), 0
+            out, first = (
+                xp.empty((len(self._cells), sum(len(root.rows) for root in roots)), dtype=np.int64),
+                0,
+            )
             for root in roots:
                 stop = first + len(root.rows)
                 backend.partition(self._cells, self._targets(root.rows, first), out, first, stop)
@@ -46,7 +49,7 @@ class Presorted(Frontier):
         return targets
 
     def follow(self, level: Level) -> None:
-        if level.source is None:
+        if level.source is None or not len(self._cells):
             return
         shape = len(self._cells), level.segments.length
         if self.backend.partitions_in_place and not self._is_shared:
@@ -61,10 +64,11 @@ class Presorted(Frontier):
 
     def cells(self, batch: Batch, columns: Columns) -> Array:
         if batch.slots is None and columns.span is not None:
-            return self._cells[columns.span]
+            return self._cells[columns.span.start - self._first : columns.span.stop - self._first]
         own_slots = self.backend.xp.arange(batch.segments.length)
         slots = own_slots if batch.slots is None else batch.slots
-        cells = self._buffer.take(columns.over_slots(batch, self._stride) + slots)
+        own_columns = Columns(columns.chosen - self._first, columns.span)
+        cells = self._buffer.take(own_columns.over_slots(batch, self._stride) + slots)
         if batch.slots is not None:
             cells += own_slots - slots
         return cells

@@ -14,10 +14,8 @@ from gputree.engine.criteria import Criterion, Summary
 from gputree.engine.frontier import open_frontier
 from gputree.engine.level import Level, Root, whole_nodes
 from gputree.engine.record import Record, with_impurity_from_gains
-from gputree.engine.search.batch import Batch, OrderedSearch
-from gputree.engine.search.histogram_search import HistogramSearch
-from gputree.engine.search.random_search import RandomSearch
-from gputree.engine.search.sorted_search import SortedSearch
+from gputree.engine.search.batch import Batch
+from gputree.engine.search.choice import Searches
 from gputree.engine.search.splitter import Splits, Splitter
 from gputree.engine.search.surrogates import Surrogates, agreement_batch
 from gputree.engine.settings import Settings
@@ -59,13 +57,7 @@ class _Growth:
         self.splitter = Splitter(table, self.frontier, criterion, settings)
         self.surrogates = Surrogates(table, self.frontier, settings, self.monotonic)
         self.record = Record(self.backend, settings.n_ranks(table.n_columns))
-        learn_missing = settings.missing != "surrogate"
-        self.search: OrderedSearch = SortedSearch(table, self.frontier, learn_missing, self.monotonic)
-        self.histograms = None
-        if settings.random_cuts:
-            self.search = RandomSearch(table, learn_missing, self.monotonic)
-        elif table.bins is not None:
-            self.histograms = HistogramSearch(table, learn_missing, self.monotonic, self.splitter.n_drawn)
+        self.search = Searches(table, self.frontier, settings, self.monotonic)
 
     def run(self, progress: Progress | None) -> list[Tree]:
         settings = self.settings
@@ -80,19 +72,15 @@ class _Growth:
                 progress(0 if level is None else level.segments.length)
             if level is None:
                 break
-        del self.frontier, self.splitter, self.surrogates, self.search, self.histograms
-        trees = self.record.trees(self.roots, self.table.n_columns, self.criterion.n_classes)
-        return [self._finish(tree) for tree in trees]
-
-    def _finish(self, tree: Tree) -> Tree:
-        if not tree.impurity.size:
-            tree = with_impurity_from_gains(tree)
-        return tree if self.budget is None else self.budget.trim(tree)
+        del self.frontier, self.splitter, self.surrogates, self.search
+        kept = None if self.budget is None else self.budget.kept_nodes()
+        trees = self.record.trees(self.roots, self.table.n_columns, self.criterion.n_classes, kept)
+        return trees if self.record.has_impurity else [with_impurity_from_gains(tree) for tree in trees]
 
     def _describe(self, level: Level) -> tuple[Scores, Array, Array | None]:
         """Record the level's nodes. Returns their scores, which are open, and which changed units."""
         settings, nodes, sizes = self.settings, level.nodes, level.segments.sizes
-        summary = self.criterion.describe(level, self.histograms is not None)
+        summary = self.criterion.describe(level, self.table.is_binned)
         bounds = None if self.monotonic is None else bound_values(level, summary)
         units = summary.scores.totals[summary.scores.weight_channel]
         weight = real(units) * summary.weight_unit
@@ -126,10 +114,12 @@ class _Growth:
         backend, xp = self.backend, self.xp
         if backend.syncs_are_free and not is_open.any():
             return None
-        search = self.search
-        if self.histograms is not None and self.histograms.build(level, scores, is_open, stale):
-            search = self.histograms
-        elif backend.syncs_are_free and _worth_dropping(level, is_open, self.table.n_columns):
+        has_histograms = self.search.prepare(level, scores, is_open, stale)
+        if (
+            not has_histograms
+            and backend.syncs_are_free
+            and _worth_dropping(level, is_open, self.table.n_columns)
+        ):
             # A GPU carries closed nodes through one more level, rather than wait to count them.
             nodes, _, slots = whole_nodes(backend, level.segments, is_open)
             level, scores, is_open = level.take(nodes, slots), scores.take(nodes, slots), is_open.take(nodes)
@@ -137,7 +127,7 @@ class _Growth:
         batch = Batch(
             backend, level.segments, level.rows, scores, level.nodes["seed"], xp.arange(len(is_open))
         )
-        splits = self.splitter.find(search, batch, is_open)
+        splits = self.splitter.find(self.search, batch, is_open)
 
         gain = splits.gain * level.nodes["gain_unit"]
         is_split = (splits.gain >= 0) & (gain * (1 + 1e-9) >= self.settings.min_impurity_decrease)

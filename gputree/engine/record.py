@@ -24,7 +24,7 @@ class Record:
     def add_nodes(self, sizes: Array, weight: Array, value: Array, impurity: Array | None) -> Array:
         """Returns the nodes' numbers."""
         self._nodes.append((sizes, weight, value, impurity))
-        self.n_nodes += len(sizes)
+        self.n_nodes, self.has_impurity = self.n_nodes + len(sizes), impurity is not None
         return self.backend.xp.arange(self.n_nodes - len(sizes), self.n_nodes)
 
     def add_splits(
@@ -37,7 +37,10 @@ class Record:
     def _gather(self, arrays: Sequence[Array]) -> Array:
         return self.backend.get(self.backend.xp.concatenate(arrays, axis=-1))
 
-    def trees(self, roots: Sequence[Root], n_features: int, n_classes: Sequence[int] | None) -> list[Tree]:
+    def trees(
+        self, roots: Sequence[Root], n_features: int, n_classes: Sequence[int] | None, kept: Array | None
+    ) -> list[Tree]:
+        """``kept``, if given, numbers the nodes whose splits are to stay."""
         xp = self.backend.xp
         none = np.zeros(0, dtype=np.int64), np.zeros(0), np.zeros((2, 0)), np.zeros(0, dtype=bool)
         parents, split_gain, neighbours, has_default = (
@@ -58,7 +61,7 @@ class Record:
             return result
 
         sizes, weight = of_nodes(0), of_nodes(1)
-        impurity = np.zeros(0) if self._nodes[0][3] is None else of_nodes(3)
+        impurity = of_nodes(3) if self.has_impurity else np.zeros(len(place))
         rules = Rules.concatenate(xp, [*self._rules, Rules.blank(xp, self.n_ranks, 1)]).convert(
             self.backend.get
         )
@@ -72,12 +75,15 @@ class Record:
             of_splits(right, LEAF),
             of_splits(np.arange(len(inner)), len(inner)),
         )
+        is_undone = (left != LEAF) & (kept is not None)
+        if kept is not None:
+            is_undone[place.take(kept)] = False
         value = self._values(place)
         n_classes = n_classes or [1] * value.shape[1]
 
         def tree(root: Root, first: int) -> Tree:
             own = slice(first, first + extent[first])
-            return Tree(
+            whole = Tree(
                 n_features=n_features,
                 n_classes=np.array(n_classes, dtype=np.int64),
                 children_left=np.maximum(left[own] - first, LEAF),
@@ -90,6 +96,7 @@ class Record:
                 gain=gain[own],
                 needs_float64=needs_float64[own],
             )
+            return whole.collapse(is_undone[own]) if is_undone[own].any() else whole
 
         return list(map(tree, roots, place[: len(roots)].tolist()))
 

@@ -20,6 +20,11 @@ class Settings:
     regularize_categories: bool = True
     max_bins: int | None = None
 
+    @property
+    def scans_every_column(self) -> bool:
+        """Whether each node tries every cut of every column, for its split alone."""
+        return self.max_features is None and not self.random_cuts and self.missing == "learn"
+
     def n_ranks(self, n_features: int) -> int:
         """How many rules a node may have: its split and the surrogates."""
         return 1 if self.missing == "learn" else 1 + min(self.max_surrogates, n_features - 1)

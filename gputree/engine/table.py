@@ -5,12 +5,16 @@ from functools import cached_property
 import numpy as np
 
 from gputree.backends.base import MISSING_RANK, SLOT_MASK, Backend
-from gputree.engine.bins import Bins
+from gputree.engine.bins import Bins, few_valued
+from gputree.engine.settings import Settings
 from gputree.typing import Array
 
 
 class Table:
-    """Features are held as *columns*, in the order: complete, with missing values, categorical.
+    """Features are held as *columns*, in the order: few-valued, complete, with missing values, categorical.
+
+    With ``max_bins``, all the ordered columns have ``bins``. Without it only the few-valued ones do, if a
+    tree looks at every column: their histograms give the exact search's gains, and they need no sorting.
 
     Parameters
     ----------
@@ -25,7 +29,7 @@ class Table:
         backend: Backend,
         X: Array,
         n_levels: Array,
-        max_bins: int | None = None,
+        settings: Settings,
         weights: Array | None = None,
         reused: bool = False,
     ) -> None:
@@ -41,38 +45,45 @@ class Table:
             group[backend.get(all_rows.sum(is_missing))[:, 0] > 0] = 1
         del is_missing
         group[n_levels > 0] = 2
-        self.features = group.argsort(kind="stable")
-        self.n_complete, self.n_ordered = int((group == 0).sum()), int((group < 2).sum())
+        self.bins, self.is_binned = None, settings.max_bins is not None and bool((group < 2).any())
+        if settings.max_bins is None and settings.scans_every_column:
+            few, self.bins = few_valued(backend, self.X, np.flatnonzero(group == 0))
+            group[few] = -1
+        self.features, self.n_few_valued = group.argsort(kind="stable"), int((group < 0).sum())
+        self.n_complete, self.n_ordered = int((group <= 0).sum()), int((group < 2).sum())
         self.n_levels = n_levels[self.features]
         self.feature_of = backend.put(self.features)
         self.column_of = backend.put(self.features.argsort())
-        self.bins = None
-        if max_bins is not None and self.n_ordered:
+        if settings.max_bins is not None and self.n_ordered:
             rows = None if weights is None or bool(weights.all()) else xp.flatnonzero(weights)
             self.bins = Bins(
-                backend, self.X, self.features[: self.n_ordered], max_bins, self.has_missing, rows
+                backend, self.X, self.features[: self.n_ordered], settings.max_bins, self.has_missing, rows
             )
         self._sorted: Array | None = None
 
     def sorted_columns(self) -> Array:
-        """The cells of all rows. They are the caller's to overwrite unless the table is reused."""
-        cells = self.backend.presort(self.X, self.features) if self._sorted is None else self._sorted
+        """The cells of all but the few-valued columns: the caller's own, unless the table is reused."""
+        cells = (
+            self.backend.presort(self.X, self.features[self.n_few_valued :])
+            if self._sorted is None
+            else self._sorted
+        )
         if self.reused:
             self._sorted = cells
         return cells
 
     @cached_property
     def ranks(self) -> Array:
-        """int32 (columns, rows). With bins, the rank is the bin."""
+        """int32 (columns, rows). With bins, the rank is the bin. Few-valued columns come alone."""
         backend, xp = self.backend, self.backend.xp
-        ranks = xp.empty((self.n_columns, self.n_rows), dtype=np.int32)
+        ranks = xp.empty((self.n_few_valued or self.n_columns, self.n_rows), dtype=np.int32)
         n_binned = 0
         if self.bins is not None:
-            n_binned = self.n_ordered
+            n_binned = self.bins.n_columns
             ranks[:n_binned] = self.bins.codes.T
-            if self.has_missing:
+            if self.bins.has_missing:
                 xp.copyto(ranks[:n_binned], MISSING_RANK, where=ranks[:n_binned] == self.bins.missing_code)
-        if n_binned < self.n_columns:
+        if n_binned < len(ranks):
             cells = backend.presort(self.X, self.features[n_binned:])
 
             def scatter(column: int) -> None:
@@ -86,7 +97,7 @@ class Table:
 
     def neighbours(self, rows: Array, columns: Array, low: Array, high: Array) -> Array:
         """The values (2, nodes) beside a cut between two cells. ``rows`` maps slots to rows."""
-        if self.bins is not None:
+        if self.bins is not None and self.is_binned:
             return self.bins.neighbours(columns, low >> 32, high >> 32)
         return self.backend.xp.stack(
             [self.values(rows.take(cell & SLOT_MASK), columns) for cell in (low, high)]

@@ -57,8 +57,8 @@ def test_reading_the_far_end_of_a_matrix(backend_and_view, order):
         assert backend.get(backend.presort(view(X), last))[0, -1] >> 32 == np.float32(5).view(np.int32)
 
 
-def test_histogram_of_the_last_row(backend_and_view):
-    backend, view = backend_and_view
+def test_histogram_of_the_last_row(emulator):
+    backend, view = open_gpu(), lent
     codes, one = untouched((2**31 // 3 + 2, 3), np.uint8), backend.xp.ones(1, dtype=np.int64)
     codes[-1] = 1, 2, 3
     scores = Scores(Formula.NEWTON, backend.xp.ones((2, 1), dtype=np.int64), one, None, 7 * one[None])

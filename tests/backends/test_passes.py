@@ -149,6 +149,7 @@ def test_scan_restarts_its_sums_in_every_node(backend, layout, length, missing):
 def test_histogram(backend, layout, length, n_columns, n_bins):
     rng, sizes = np.random.default_rng(3), node_sizes(layout, length)
     codes = rng.integers(0, n_bins, (length + 5, n_columns)).astype(np.min_scalar_type(n_bins - 1))
+    codes[::3, 0] = codes[1::3, 0] = 1  # one bin with most of the rows
     rows, weights, sums = rng.permutation(length + 5)[:length], *rng.integers(-(2**40), 2**40, (2, length))
     built = np.r_[0, 1 + rng.permutation(len(sizes) - 1)][:6]
     places = np.full(len(sizes), -1)
@@ -163,5 +164,6 @@ def test_histogram(backend, layout, length, n_columns, n_bins):
         backend.segments(backend.put(sizes), length),
     )
     scores = weighted_scores(backend, sizes, weights, sums, Formula.NEWTON)
-    backend.histogram(backend.put(codes), backend.put(rows), segments, scores, backend.put(places), out)
+    codes = backend.index_codes(backend.put(codes), n_bins)
+    backend.histogram(codes, backend.put(rows), segments, scores, backend.put(places), out)
     assert_array_equal(backend.get(out), expected)

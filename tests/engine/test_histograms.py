@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from numpy.testing import assert_allclose
 
+from gputree.engine import bins
 from gputree.engine.search.histogram_search import HistogramSearch
 from tests.helpers import assert_same_tree
 from tests.strategies import cases, tree_for
@@ -46,3 +47,23 @@ def test_small_steps_beside_a_huge_outlier(outlier, weighted, device):
     model = tree_for("squared_error", max_bins=64, device=device).fit(x, y, weights)
     assert model.get_n_leaves() == 4
     assert_allclose(model.predict(x), y, rtol=1e-12)
+
+
+@settings(max_examples=80)
+@given(case=cases((40, 300), splitter="best", max_bins=None, max_features=None, missing="learn"))
+def test_few_valued_columns_give_the_same_tree_through_histograms(case):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(bins, "_FEWEST_ROWS", 1)
+        patch.setattr(bins, "_FEWEST_COLUMNS", 1)
+        counted = case.fit().tree_
+    assert_same_tree(counted, case.fit().tree_)
+
+
+def test_a_column_whose_sample_hides_its_many_values_is_searched_exactly(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.random((6000, 7)) < 0.1, np.zeros(6000), rng.normal(size=6000)]
+    X[1:41, 7] = np.arange(1, 41)
+    y = X @ rng.normal(size=9)
+    counted = tree_for("squared_error", max_depth=9, device="cpu").fit(X, y).tree_
+    monkeypatch.setattr(bins, "_FEWEST_ROWS", 10**9)
+    assert_same_tree(counted, tree_for("squared_error", max_depth=9, device="cpu").fit(X, y).tree_)

@@ -31,6 +31,7 @@ class CpuBackend(Backend):
     name = "cpu"
     syncs_are_free = True
     partitions_in_place = True
+    few_values = 16
     resort_cost = 2
 
     def __init__(self, n_jobs: int | None = None) -> None:
@@ -109,10 +110,13 @@ class CpuBackend(Backend):
     ) -> Array:
         return scan.Scan(cells, segments, scores, missing, directions, per_cut).run(self.workers)
 
+    def index_codes(self, codes: Array, n_bins: int) -> Array:
+        return histogram.OneHotCodes(self.workers, codes, n_bins)
+
     def histogram(
         self, codes: Array, rows: Array, segments: Segments, scores: Scores, places: Array, out: Array
     ) -> None:
-        histogram.add_rows(self.workers, codes, rows, segments, scores, places, out)
+        histogram.fill(self.workers, codes, rows, segments, scores, places, out)
 
     def leaves(self, router: Router, X: Array) -> Array:
         return traverse.leaves(self, router, X)

@@ -7,65 +7,103 @@ from functools import lru_cache
 from threading import Lock
 
 import numpy as np
-from scipy.sparse import csc_array
+from scipy.sparse import csc_array, csr_array
 
-from gputree.backends.base import Segments, even_slices
+from gputree.backends.base import Segments
 from gputree.backends.cpu.threads import BLOCK_CELLS, Workers
 from gputree.backends.scores import Scores
 from gputree.typing import Array
 
 
 @lru_cache(maxsize=1)
-def _constants(n_rows: int, n_columns: int, n_bins: int, index_type: type) -> tuple[Array, Array, Array]:
-    """For a one-hot matrix of up to this many rows: its entries, each one's first bin, and its pointers."""
-    return (
-        np.ones(n_rows * n_columns, dtype=np.int64),
-        np.tile(np.arange(0, n_columns * n_bins, n_bins, dtype=index_type), n_rows),
-        np.arange(0, n_rows * n_columns + 1, n_columns, dtype=index_type),
-    )
+def _ones(length: int) -> Array:
+    return np.ones(length, dtype=np.int64)
 
 
-def add_rows(
-    workers: Workers, codes: Array, rows: Array, segments: Segments, scores: Scores, places: Array, out: Array
+def _from_parts(kind: type, shape: tuple[int, int], data: Array, indices: Array, pointers: Array) -> Array:
+    """A sparse matrix on these very arrays. SciPy's constructor would check them, and copy a short view."""
+    matrix = kind(shape, dtype=data.dtype)
+    matrix.data, matrix.indices, matrix.indptr = data, indices, pointers.astype(indices.dtype, copy=False)
+    return matrix
+
+
+class OneHotCodes:
+    """Each row's (column, bin) pairs, less those in a bin that holds most of its column's rows.
+
+    Such a bin, as the zeros of a one-hot column, is filled in from the node's total.
+    """
+
+    def __init__(self, workers: Workers, codes: Array, n_bins: int) -> None:
+        n_rows, n_columns = codes.shape
+        sample = np.sort(codes[:: n_rows // 256 + 1], axis=0)
+        median = sample[len(sample) // 2]
+        is_dominated = (sample == median).mean(axis=0) > 0.5
+        self.columns, self.bins = is_dominated.nonzero()[0], median[is_dominated]
+        index_type = np.int32 if max(codes.size, n_columns * n_bins) < 2**31 else np.int64
+        starts = np.arange(0, n_columns * n_bins, n_bins, dtype=index_type)
+
+        def entries(rows: slice) -> tuple[Array, Array]:
+            block = codes[rows]
+            if not self.columns.size:
+                return (block + starts).reshape(-1), np.full(len(block), n_columns)
+            kept = ((block != median) | ~is_dominated).reshape(-1).nonzero()[0]
+            counts = np.diff(kept.searchsorted(np.arange(0, block.size + 1, n_columns)))
+            return starts.take(kept % n_columns) + block.take(kept), counts
+
+        indices, counts = map(
+            np.concatenate, zip(*workers.map(entries, workers.chunks(*codes.shape)), strict=True)
+        )
+        pointers = np.concatenate([[0], counts.cumsum()])
+        self.matrix = _from_parts(
+            csr_array, (n_rows, n_columns * n_bins), np.ones(len(indices), bool), indices, pointers
+        )
+
+
+def fill(
+    workers: Workers,
+    codes: OneHotCodes,
+    rows: Array,
+    segments: Segments,
+    scores: Scores,
+    places: Array,
+    out: Array,
 ) -> None:
     nodes = (places >= 0).nonzero()[0]
     if not nodes.size:
         return
-    sizes = segments.sizes.take(nodes)
-    node_of = np.arange(len(nodes)).repeat(sizes)
-    slots = np.arange(len(node_of)) + (segments.ends.take(nodes) - sizes.cumsum()).repeat(sizes)
+    sizes, places = segments.sizes.take(nodes), places.take(nodes)
+    ends = sizes.cumsum()
+    slots = np.arange(ends[-1]) + (segments.ends.take(nodes) - ends).repeat(sizes)
     n_columns, n_bins = out.shape[2:]
-    per_node = n_columns * n_bins
-    longest = max(2 * BLOCK_CELLS // n_columns, 2 * n_bins)
-    parts = even_slices(len(slots), longest)
-    widest = max(scores.n_classes, 1) * len(nodes) * per_node
-    index_type = np.int32 if max(widest, longest * n_columns) < 2**31 else np.int64
-    ones, column_starts, pointers = _constants(longest, n_columns, n_bins, index_type)
-    adding = Lock()
+    per_node, adding = n_columns * n_bins, Lock()
 
     def add(part: slice) -> None:
-        own_slots, node = slots[part], node_of[part] - node_of[part.start]
-        own_places = places.take(nodes[node_of[part.start] : node_of[part.stop - 1] + 1])
-        size = len(own_places) * per_node
-        index = codes.take(rows.take(own_slots), axis=0).reshape(-1).astype(index_type)
-        index += column_starts[: len(index)]
-        if len(own_places) > 1:
-            index += np.arange(0, size, per_node, dtype=index_type).repeat(np.bincount(node) * n_columns)
+        own = slice(ends.searchsorted(part.start, side="right"), ends.searchsorted(part.stop) + 1)
+        own_slots, size = slots[part], (own.stop - own.start) * per_node
+        entries = codes.matrix[rows.take(own_slots)]
+        index, pointers = entries.indices, entries.indptr
+        if size * max(scores.n_classes, 1) >= 2**31:
+            index = index.astype(np.int64)
+        if size > per_node:
+            stops = pointers.take(np.minimum(ends[own], part.stop) - part.start)
+            index += np.arange(0, size, per_node, dtype=index.dtype).repeat(np.diff(stops, prepend=0))
+        ones = _ones(max(len(index), len(own_slots), 4 * BLOCK_CELLS))
 
         def one_hot(index: Array, height: int) -> csc_array:
-            matrix = csc_array((height, len(node)), dtype=np.int64)
-            # The constructor would copy these, as it does any small view of a large array.
-            matrix.data, matrix.indices, matrix.indptr = ones[: len(index)], index, pointers[: len(node) + 1]
-            return matrix
+            return _from_parts(csc_array, (height, len(own_slots)), ones[: len(index)], index, pointers)
 
-        summands = [ones[: len(node)], *(values.take(own_slots) for values in scores.summands)]
+        summands = [ones[: len(own_slots)], *(values.take(own_slots) for values in scores.summands)]
         matrix = one_hot(index, size)
         sums = [matrix @ values for values in summands]
         for labels in () if scores.labels is None else scores.labels:
-            by_class = index + (labels.take(own_slots) * index_type(size)).repeat(n_columns)
+            by_class = index + (labels.take(own_slots) * index.dtype.type(size)).repeat(np.diff(pointers))
             sums.append(one_hot(by_class, scores.n_classes * size) @ summands[scores.weight_channel])
         histograms = np.concatenate(sums).reshape(len(out), -1, n_columns, n_bins)
         with adding:
-            out[:, own_places] += histograms
+            out[:, places[own]] += histograms
 
-    workers.map(add, parts)
+    per_row = codes.matrix.nnz // codes.matrix.shape[0] + 4
+    workers.map(add, workers.chunks(len(slots), per_row, 2 * BLOCK_CELLS))
+    if codes.columns.size:
+        where = slice(None), places[:, None], codes.columns
+        out[(*where, codes.bins)] = scores.totals.take(nodes, axis=1)[..., None] - out[where].sum(axis=-1)

@@ -40,6 +40,7 @@ def _scan_variant(scores: Scores, missing: Missing, directions: Array | None) ->
 class CudaBackend(Backend):
     syncs_are_free = False
     partitions_in_place = False
+    few_values = 0
     resort_cost = 10
 
     def __init__(self, index: int) -> None:

@@ -1,5 +1,7 @@
 """The search of bin edges through histograms. It scores the same candidates as a scan of the sorted bins."""
 
+import math
+
 import numpy as np
 
 from gputree.backends.gains import allowed_gains
@@ -10,8 +12,10 @@ from gputree.engine.search.sorted_search import missing_sides
 from gputree.engine.table import Table
 from gputree.typing import Array
 
-_ALWAYS_AFFORDABLE = 2**19
-"""Histograms of up to this many entries are used however few rows they hold."""
+_SMALL_HISTOGRAMS = 2**22
+"""Histograms may hold this many entries, or as many as the level has cells."""
+_ENTRIES_A_CELL = 4
+"""Sorting and scanning a cell costs about as much as this many entries of a histogram."""
 
 
 class HistogramSearch(OrderedSearch):
@@ -30,10 +34,15 @@ class HistogramSearch(OrderedSearch):
     def build(self, level: Level, scores: Scores, is_open: Array, stale: Array | None) -> bool:
         """Make the level's histograms, unless sorting its rows is cheaper than that many bins."""
         backend, xp, segments = level.backend, level.backend.xp, level.segments
-        shape = len(scores.totals), segments.count, self.table.n_ordered, self.bins.count
+        shape = len(scores.totals), segments.count, self.bins.n_columns, self.bins.count
         parents, self._histograms = self._histograms, None
-        affordable = max(segments.length * self.n_drawn, _ALWAYS_AFFORDABLE)
-        if scores.formula == Formula.ABSOLUTE or np.prod(shape) > affordable or shape[2] > 24 * self.n_drawn:
+        n_cells = segments.length * min(self.n_drawn, shape[2])
+        affordable = min(_ENTRIES_A_CELL * n_cells + 2**16, max(n_cells, _SMALL_HISTOGRAMS))
+        if (
+            scores.formula == Formula.ABSOLUTE
+            or math.prod(shape) > affordable
+            or shape[2] > 24 * self.n_drawn
+        ):
             return False
         histograms = xp.zeros(shape, dtype=np.int64)
         places = xp.arange(segments.count)
@@ -49,7 +58,7 @@ class HistogramSearch(OrderedSearch):
             derived = wanted if stale is None else wanted & ~(stale[:half] | stale[half:])
             built = xp.concatenate([wanted, wanted]) & ((places < half) | ~xp.concatenate([derived, derived]))
         backend.histogram(
-            self.bins.codes, level.rows, segments, scores, xp.where(built, places, -1), histograms
+            self.bins.indexed_codes, level.rows, segments, scores, xp.where(built, places, -1), histograms
         )
         if parents is not None:
             parents -= histograms[:, :half]
@@ -65,9 +74,9 @@ class HistogramSearch(OrderedSearch):
         assert self._histograms is not None
         places = self._places.take(batch.nodes.take(nodes))
         if columns.span is None:
-            chosen = xp.minimum(columns.chosen.take(nodes, axis=1), self.table.n_ordered - 1).T
+            chosen = xp.minimum(columns.chosen.take(nodes, axis=1), self.bins.n_columns - 1).T
             histograms = self._histograms.reshape(len(scores.totals), -1, self.bins.count)
-            histograms = histograms.take(places[:, None] * self.table.n_ordered + chosen, axis=1)
+            histograms = histograms.take(places[:, None] * self.bins.n_columns + chosen, axis=1)
         else:
             histograms = self._histograms[:, :, columns.span][:, places]
 
@@ -83,7 +92,11 @@ class HistogramSearch(OrderedSearch):
             histograms[..., missing:],
         )
         gains = []
-        for side in missing_sides(self.table, columns, self.learn_missing):
+        for side in (
+            missing_sides(self.table, columns, self.learn_missing)
+            if self.bins.has_missing
+            else [Missing.RIGHT]
+        ):
             if side == Missing.LEFT:
                 gains.append(
                     xp.where(

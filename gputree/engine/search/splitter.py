@@ -38,12 +38,12 @@ class Splits(NamedTuple):
 
 
 def column_parts(table: Table, columns: Columns, entries_each: int) -> list[Columns]:
-    """Parts that bound the memory in use, and that keep complete columns apart from those with gaps."""
+    """Parts that bound the memory in use, each within one of the table's groups of columns."""
     count = len(columns.chosen)
     n_parts = min(count * entries_each // _SMALL_TABLE + 1, _MAX_PARTS)
     edges = {count * part // n_parts for part in range(n_parts + 1)}
     if columns.span is not None:
-        edges.add(table.n_complete)
+        edges |= {table.n_few_valued, table.n_complete}
     ordered = sorted(edges)
     return [columns.part(table.backend.xp, slice(*ordered[i : i + 2])) for i in range(len(ordered) - 1)]
 
@@ -111,7 +111,7 @@ class Splitter:
             columns = Columns(self.order.columns_at(draw, xp.arange(turns.start, turns.stop)[:, None]))
         else:
             columns = Columns.of_span(xp, 0, table.n_ordered)
-        copies_cells = sampled or table.bins is not None
+        copies_cells = sampled or table.is_binned
         for part in (
             column_parts(table, columns, batch.segments.length if copies_cells else len(keys))
             if table.n_ordered
