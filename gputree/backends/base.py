@@ -127,6 +127,10 @@ class Backend(ABC):
     def select(self, mask: Array, count: int) -> Array:
         """``flatnonzero`` for a known number of hits, with no synchronisation."""
 
+    def gather(self, array: Array, index: Array) -> Array:
+        """``array.take(index)`` for many scattered indices, all in range."""
+        return array.take(index)
+
     @abstractmethod
     def values(self, X: Array, rows: Array, features: Array) -> Array:
         """``X[rows, features]`` as float64. ``rows`` is 1-D and runs along the result's last axis."""

@@ -68,7 +68,7 @@ class Presorted(Frontier):
         own_slots = self.backend.xp.arange(batch.segments.length)
         slots = own_slots if batch.slots is None else batch.slots
         own_columns = Columns(columns.chosen - self._first, columns.span)
-        cells = self._buffer.take(own_columns.over_slots(batch, self._stride) + slots)
+        cells = self.backend.gather(self._buffer, own_columns.over_slots(batch, self._stride) + slots)
         if batch.slots is not None:
             cells += own_slots - slots
         return cells
@@ -79,17 +79,26 @@ class Resorted(Frontier):
 
     def __init__(self, table: Table) -> None:
         self.table = table
+        self._drawn: tuple[Batch, Array, Array] | None = None
 
     def follow(self, level: Level) -> None:
-        """Nothing is kept between levels."""
+        self._drawn = None
 
     def cells(self, batch: Batch, columns: Columns) -> Array:
-        table = self.table
-        if columns.span is None:
-            ranks = table.ranks.take(columns.over_slots(batch, table.n_rows) + batch.rows)
-        else:
-            ranks = table.ranks[columns.span].take(batch.rows, axis=1)
-        return table.backend.sort_segments(batch.segments, ranks)
+        table, backend = self.table, self.table.backend
+        if columns.span is not None:
+            return backend.sort_segments(batch.segments, table.ranks[columns.span].take(batch.rows, axis=1))
+        if self._drawn is not None and self._drawn[0] is batch and len(columns.chosen) == 1:
+            # Each node's winning column is usually among those that were just sorted for it.
+            matches, n_slots = self._drawn[1] == columns.chosen, batch.segments.length
+            if bool(matches.any(axis=0).all()):
+                starts = batch.segments.spread(matches.argmax(axis=0) * n_slots)
+                return backend.gather(self._drawn[2], starts + backend.xp.arange(n_slots))[None]
+        ranks = backend.gather(table.ranks, columns.over_slots(batch, table.n_rows) + batch.rows)
+        cells = backend.sort_segments(batch.segments, ranks)
+        if self._drawn is None:
+            self._drawn = batch, columns.chosen, cells
+        return cells
 
 
 def keeps_columns_sorted(resort_cost: int, n_columns: int, settings: Settings) -> bool:

@@ -77,17 +77,18 @@ class CpuBackend(Backend):
     def select(self, mask: Array, count: int) -> Array:
         return mask.nonzero()[0]
 
+    def gather(self, array: Array, index: Array) -> Array:
+        flat, result = index.reshape(-1), np.empty(index.size, dtype=array.dtype)
+        # With no bounds check, more cache misses overlap.
+        self.map(
+            lambda part: array.take(flat[part], out=result[part], mode="wrap"), self.chunks(index.size, 1)
+        )
+        return result.reshape(index.shape)
+
     def values(self, X: Array, rows: Array, features: Array) -> Array:
         flat, row_step, column_step = columns.flattened(X)
-        result = np.empty((*features.shape[:-1], len(rows)))
-
-        def gather(part: slice) -> None:
-            own = features[..., part] if features.shape[-1] > 1 else features
-            index = rows[part] * row_step + own if column_step == 1 else rows[part] + own * column_step
-            result[..., part] = flat.take(index)
-
-        self.map(gather, self.chunks(len(rows), 2))
-        return result
+        index = rows * row_step + features if column_step == 1 else rows + features * column_step
+        return self.gather(flat, index).astype(np.float64, copy=False)
 
     def presort(self, X: Array, features: Array) -> Array:
         return columns.presort(self.workers, X, features)

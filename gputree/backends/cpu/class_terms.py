@@ -5,75 +5,91 @@ it in the node. A stable sort by label lines those cells up; the changes go back
 their prefix sum is the sum of the terms over all classes.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
-from gputree.backends.base import MISSING_RANK, SLOT_MASK, Segments, even_slices
-from gputree.backends.cpu.segments import HostSegments
+from gputree.backends.base import MISSING_RANK, SLOT_MASK, even_slices
+from gputree.backends.cpu.segments import HostSegments, running_sums
 from gputree.backends.cpu.threads import BLOCK_CELLS
 from gputree.backends.gains import Terms, class_terms
 from gputree.backends.scores import Missing, Scores
 from gputree.typing import Array
 
+_HALF_BITS = 31
+
 
 class ClassTerms:
-    """For each output, the terms of the cut after each cell, and those of each node's whole."""
+    """One output's terms for the cut after each cell of some whole nodes, and for each node's whole."""
 
     def __init__(
-        self, cells: Array, segments: Segments, scores: Scores, nodes: slice, slots: slice, missing: Missing
+        self,
+        cells: Array,
+        own: HostSegments,
+        scores: Scores,
+        output: int,
+        nodes: slice,
+        slots: slice,
+        missing: Missing,
     ) -> None:
-        self.cells, self.scores, self.slots, self.missing = cells, scores, slots, missing
-        self.nodes = nodes
-        self.own = HostSegments(np, segments.sizes[nodes], cells.shape[1])
-        self.weights = None if scores.weights is None else scores.weights[slots]
-        self.outputs = [self._output(output) for output in range(len(scores.class_channels))]
-
-    def _output(self, output: int) -> tuple[list[Array], list[Array]]:
-        scores, own = self.scores, self.own
         assert scores.labels is not None
-        labels = scores.labels[output, self.slots].astype(
-            np.min_scalar_type(scores.n_classes - 1)
-        )  # radix sort
-        groups = _Groups(scores, output, labels, own, self.nodes)
-        same_for_all_columns = self.weights is None and self.missing == Missing.RIGHT
+        # NumPy sorts 8-bit and 16-bit keys by radix.
+        labels = scores.labels[output, slots].astype(np.min_scalar_type(scores.n_classes - 1))
+        groups, parts = (
+            _Groups(scores, output, labels, own, nodes),
+            even_slices(len(cells), BLOCK_CELLS // own.length),
+        )
+        same_for_all_columns = scores.weights is None and missing == Missing.RIGHT
+        # Gini's two exact terms share one word where they fit, which saves a scatter and a sum.
+        heaviest = int(scores.totals[scores.weight_channel, nodes].max())
+        self._packed = scores.factors is None and heaviest**2 < 2**_HALF_BITS
         if same_for_all_columns:
-            steps, initial, whole = groups.steps(np.ones((1, own.length), dtype=np.int64), None, self.missing)
+            steps, initial, whole = groups.steps(np.ones((1, own.length), dtype=np.int64), None, missing)
+            steps = [np.tile(step, -(-len(cells) // len(parts))) for step in self._pack(steps)]
 
-        running: list[Array] = []
+        self._running: list[Array] = []
         wholes = []
-        for part in even_slices(len(self.cells), BLOCK_CELLS // own.length):
-            cells = self.cells[part]
-            slots = cells & SLOT_MASK
-            slots -= self.slots.start
-            order = labels.take(slots, mode="wrap").argsort(axis=1, kind="stable")
+        for part in parts:
+            own_slots = cells[part] & SLOT_MASK
+            own_slots -= slots.start
+            order = labels.take(own_slots, mode="wrap").argsort(axis=1, kind="stable")
             order += np.arange(0, order.size, own.length)[:, None]
             if not same_for_all_columns:
-                weights = (
-                    np.ones_like(slots) if self.weights is None else self.weights.take(slots.take(order))
-                )
-                is_missing = (
-                    None if self.missing == Missing.RIGHT else (cells >= MISSING_RANK << 32).take(order)
-                )
-                steps, initial, whole = groups.steps(weights, is_missing, self.missing)
-            running = running or [np.empty(self.cells.shape, dtype=np.int64) for _ in steps]
-            changes = slots  # no longer needed, and of the right shape
-            for step, start, out in zip(steps, initial, running, strict=True):
-                changes.reshape(-1)[order] = step
+                weights, is_missing = np.ones_like(order), None
+                if scores.weights is not None:
+                    weights = scores.weights[slots].take(own_slots.take(order))
+                if missing != Missing.RIGHT:
+                    is_missing = (cells[part] >= MISSING_RANK << 32).take(order)
+                steps, initial, whole = groups.steps(weights, is_missing, missing)
+                steps = self._pack(steps)
+            self._running = self._running or [np.empty(cells.shape, dtype=np.int64) for _ in steps]
+            changes = own_slots  # no longer needed, and of the right shape
+            for step, start, out in zip(steps, self._pack(initial), self._running, strict=True):
+                changes.reshape(-1)[order.reshape(-1)] = step.reshape(-1)[: order.size]
                 if own.count > 1:
                     changes[:, own.starts[1:]] -= (start + own.sum(changes))[:, :-1]
                 changes[:, own.starts] += start
-                changes.cumsum(axis=1, out=out[part])
+                running_sums(changes, out[part])
             wholes.append(whole)
-        if self.missing == Missing.IGNORED:
-            return running, [np.concatenate(parts) for parts in zip(*wholes, strict=True)]
-        return running, [term[0] for term in whole]
+        self.wholes = [term[0] for term in whole]
+        if missing == Missing.IGNORED:
+            self.wholes = [np.concatenate(term) for term in zip(*wholes, strict=True)]
+
+    def _pack(self, terms: Terms) -> Terms:
+        return [(terms[0] << _HALF_BITS) + terms[1]] if self._packed else terms
+
+    def of_cuts(self, positions: slice, pick: Callable[[Array], Array]) -> Terms:
+        """The terms of the cuts that ``pick`` chooses among these positions of each column."""
+        terms = [pick(running[:, positions]) for running in self._running]
+        return [terms[0] >> _HALF_BITS, terms[0] & (2**_HALF_BITS - 1)] if self._packed else terms
 
 
 class _Groups:
     """The runs of one class in one node: at the same places in every column, once sorted by label."""
 
-    def __init__(self, scores: Scores, output: int, labels: Array, own: Segments, nodes: slice) -> None:
+    def __init__(self, scores: Scores, output: int, labels: Array, own: HostSegments, nodes: slice) -> None:
         order = labels.argsort(kind="stable")
-        labels, node = labels.take(order), own.spread(np.arange(own.count)).take(order)
+        labels, node = labels.take(order), own.segment_of.take(order)
         is_last = np.ones(own.length, dtype=bool)
         is_last[:-1] = (labels[1:] != labels[:-1]) | (node[1:] != node[:-1])
         last = is_last.nonzero()[0]
@@ -92,7 +108,7 @@ class _Groups:
             absent = runs.sum(weights * is_missing)
             weights, scanned = weights * ~is_missing, total - absent
             before, total = (absent, total) if missing == Missing.LEFT else (np.zeros_like(absent), scanned)
-        left = weights.cumsum(axis=1)
+        left = running_sums(weights)
         left += runs.spread(before + scanned - scanned.cumsum(axis=1))
         scale, is_majority = (None if a is None else runs.spread(a) for a in (self.scale, self.is_majority))
         after = class_terms(self.formula, left, runs.spread(total) - left, scale, is_majority)

@@ -58,6 +58,14 @@ class OneHotCodes:
             csr_array, (n_rows, n_columns * n_bins), np.ones(len(indices), bool), indices, pointers
         )
 
+    def of_rows(self, rows: Array) -> tuple[Array, Array]:
+        """The rows' entries, and where each row's begin."""
+        if self.columns.size:
+            entries = self.matrix[rows]
+            return entries.indices, entries.indptr
+        entries = self.matrix.indices.reshape(self.matrix.shape[0], -1).take(rows, axis=0, mode="wrap")
+        return entries.reshape(-1), np.arange(0, entries.size + 1, entries.shape[1], dtype=entries.dtype)
+
 
 def fill(
     workers: Workers,
@@ -80,8 +88,7 @@ def fill(
     def add(part: slice) -> None:
         own = slice(ends.searchsorted(part.start, side="right"), ends.searchsorted(part.stop) + 1)
         own_slots, size = slots[part], (own.stop - own.start) * per_node
-        entries = codes.matrix[rows.take(own_slots)]
-        index, pointers = entries.indices, entries.indptr
+        index, pointers = codes.of_rows(rows.take(own_slots))
         if size * max(scores.n_classes, 1) >= 2**31:
             index = index.astype(np.int64)
         if size > per_node:
@@ -103,7 +110,7 @@ def fill(
             out[:, places[own]] += histograms
 
     per_row = codes.matrix.nnz // codes.matrix.shape[0] + 4
-    workers.map(add, workers.chunks(len(slots), per_row, 2 * BLOCK_CELLS))
+    workers.map(add, workers.chunks(len(slots), per_row))
     if codes.columns.size:
         where = slice(None), places[:, None], codes.columns
         out[(*where, codes.bins)] = scores.totals.take(nodes, axis=1)[..., None] - out[where].sum(axis=-1)

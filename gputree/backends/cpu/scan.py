@@ -4,7 +4,7 @@ import numpy as np
 
 from gputree.backends.base import MISSING_RANK, SLOT_MASK, Segments, even_slices
 from gputree.backends.cpu.class_terms import ClassTerms
-from gputree.backends.cpu.segments import node_ranges
+from gputree.backends.cpu.segments import HostSegments, node_ranges, running_sums
 from gputree.backends.cpu.threads import BLOCK_CELLS, Workers
 from gputree.backends.gains import split_gains
 from gputree.backends.scores import NO_GAIN, Missing, Scores
@@ -17,10 +17,13 @@ _SPARSE_TIES = 0.8
 
 
 class Tile:
-    """Some columns over a range of slots, with a candidate after every cell."""
+    """Some columns over a range of slots, with a candidate after every cell.
 
-    def __init__(self, nodes: slice, starts: Array, sizes: Array, is_tie: Array) -> None:
-        self.nodes, self.starts, self.sizes, self.is_tie = nodes, starts, sizes, is_tie
+    ``parts`` are what lies in the range of each of its ``nodes``.
+    """
+
+    def __init__(self, nodes: slice, parts: HostSegments, is_tie: Array) -> None:
+        self.nodes, self.parts, self.is_tie = nodes, parts, is_tie
 
     def of_cells(self, values: Array) -> Array:
         """Candidates' values from an array over the tile's slots, or over its columns and slots."""
@@ -28,7 +31,7 @@ class Tile:
 
     def of_nodes(self, values: Array) -> Array:
         """Candidates' values from an array over the tile's nodes, or over its columns and nodes."""
-        return values if len(self.sizes) == 1 else values.repeat(self.sizes, axis=-1)
+        return values if self.parts.count == 1 else self.parts.spread(values)
 
     def at(self, per_node: Array) -> Array:
         return self.of_nodes(per_node[..., self.nodes])
@@ -44,19 +47,19 @@ class Tile:
     def best_gains(self, gains: Array, allowed: Array) -> Array:
         # Gains order as their bits do, and the integer reduction is the faster one.
         bits = self.cut_gains(gains, allowed).view(np.int64)
-        return np.maximum.reduceat(bits, self.starts, axis=1).view(np.float64)
+        return self.parts.max(bits).view(np.float64)
 
 
 class SparseTile(Tile):
     """A tile with candidates only where the value changes."""
 
-    def __init__(self, nodes: slice, starts: Array, sizes: Array, is_tie: Array) -> None:
-        super().__init__(nodes, starts, sizes, is_tie)
+    def __init__(self, nodes: slice, parts: HostSegments, is_tie: Array) -> None:
+        super().__init__(nodes, parts, is_tie)
         self.cells = (~is_tie).reshape(-1).nonzero()[0]
         column = self.cells // is_tie.shape[1]
         self.slots = self.cells - column * is_tie.shape[1]
-        self.node = np.arange(len(sizes)).repeat(sizes).take(self.slots)
-        self.column_node = column * len(sizes) + self.node
+        self.node = parts.segment_of.take(self.slots)
+        self.column_node = column * parts.count + self.node
 
     def of_cells(self, values: Array) -> Array:
         return values.take(self.slots if values.ndim == 1 else self.cells)
@@ -70,7 +73,7 @@ class SparseTile(Tile):
         return result
 
     def best_gains(self, gains: Array, allowed: Array) -> Array:
-        best = np.full((len(self.is_tie), len(self.sizes)), NO_GAIN)
+        best = np.full((len(self.is_tie), self.parts.count), NO_GAIN)
         np.maximum.at(best.reshape(-1), self.column_node, np.where(allowed, gains, NO_GAIN))
         return best
 
@@ -132,10 +135,14 @@ class Scan:
         missing = None if self.missing == Missing.RIGHT else self._missing_sums(columns, nodes, slots)
         if missing is not None and not missing[0].any():
             missing = None
-        classes = None
+        classes = []
         if scores.labels is not None:
             mode = Missing.RIGHT if missing is None else self.missing
-            classes = ClassTerms(cells[:, slots], segments, scores, nodes, slots, mode)
+            sizes = HostSegments(np, segments.sizes[nodes], slots.stop - slots.start)
+            classes = [
+                ClassTerms(cells[:, slots], sizes, scores, output, nodes, slots, mode)
+                for output in range(len(scores.labels))
+            ]
         carries = [0] * len(self.summands)
 
         for part in even_slices(slots.stop - slots.start, BLOCK_CELLS // len(cells)):
@@ -151,8 +158,8 @@ class Scan:
                 if origins[0] < first:
                     gathered[:, 0] += carries[index]
                 if len(origins) > 1:  # restart the running sum at each node
-                    gathered[:, tile.starts[1:]] -= scores.totals[index + 1, tile.nodes][:-1]
-                running = gathered.cumsum(axis=1)
+                    gathered[:, tile.parts.starts[1:]] -= scores.totals[index + 1, tile.nodes][:-1]
+                running = running_sums(gathered)
                 carries[index] = running[:, -1].copy()
                 left.append(tile.of_cells(running))
             tile_slots = gathered = running = (
@@ -166,15 +173,10 @@ class Scan:
                     left = [a + b for a, b in zip(left, absent, strict=True)]
                 else:
                     whole = [a - b for a, b in zip(whole, absent, strict=True)]
-            terms = None
-            if classes is not None:
-                terms = [
-                    (
-                        [tile.of_cells(t[:, part]) for t in running],
-                        [tile.of_nodes(t[..., own]) for t in totals],
-                    )
-                    for running, totals in classes.outputs
-                ]
+            terms = [
+                (each.of_cuts(part, tile.of_cells), [tile.of_nodes(term[..., own]) for term in each.wholes])
+                for each in classes
+            ]
             directions = None if self.directions is None else tile.at(self.directions[columns])
             gains, allowed = split_gains(np, scores, tile.at, left, whole, directions, terms)
             if self.per_cut:
@@ -186,14 +188,15 @@ class Scan:
     def _tile(self, cells: Array, first: int, stop: int) -> Tile:
         segments = self.segments
         if stop - first == segments.length:
-            nodes, starts, sizes = slice(0, segments.count), segments.starts, segments.sizes
+            assert isinstance(segments, HostSegments)
+            nodes, parts = slice(0, segments.count), segments
         else:
             nodes = slice(segments.ends.searchsorted(first, side="right"), segments.starts.searchsorted(stop))
-            starts = np.maximum(segments.starts[nodes] - first, 0)
-            sizes = np.minimum(segments.ends[nodes], stop) - first - starts
+            sizes = np.minimum(segments.ends[nodes], stop) - np.maximum(segments.starts[nodes], first)
+            parts = HostSegments(np, sizes, stop - first)
         block = cells[:, first : stop + 1].view(np.uint64)
         is_tie = np.empty((len(cells), stop - first), dtype=bool)
         is_tie[:, -1] = True
         np.less_equal(block[:, 1:] ^ block[:, :-1], SLOT_MASK, out=is_tie[:, : block.shape[1] - 1])
         sparse = is_tie.size > 2**12 and np.count_nonzero(is_tie) > _SPARSE_TIES * is_tie.size
-        return (SparseTile if sparse else Tile)(nodes, starts, sizes, is_tie)
+        return (SparseTile if sparse else Tile)(nodes, parts, is_tie)

@@ -1,23 +1,59 @@
 """Segmented reductions in NumPy."""
 
+from functools import cached_property
+
 import numpy as np
 
 from gputree.backends.base import Segments
 from gputree.typing import Array
 
+_FEW_CELLS = 2**14
+
+
+def running_sums(values: Array, out: Array | None = None) -> Array:
+    """``cumsum`` along the rows of a block, which it overwrites. NumPy holds the GIL over a few long rows."""
+    if values.size < _FEW_CELLS:
+        return values.cumsum(axis=1, out=out)
+    values[1:, 0] -= values[:-1].sum(axis=1)
+    return values.reshape(-1).cumsum(out=None if out is None else out.reshape(-1)).reshape(values.shape)
+
+
+def _reduce_runs(operation: np.ufunc, values: Array, starts: Array, dtype: type | None = None) -> Array:
+    """``reduceat`` along the last axis, likewise."""
+    if values.ndim != 2 or values.size < _FEW_CELLS or not values.flags.c_contiguous:
+        return operation.reduceat(values, starts, axis=-1, dtype=dtype)
+    if len(values) > 1:
+        starts = (np.arange(0, values.size, values.shape[1])[:, None] + starts).reshape(-1)
+    return operation.reduceat(values.reshape(-1), starts, dtype=dtype).reshape(len(values), -1)
+
 
 class HostSegments(Segments):
+    @cached_property
+    def _are_tiny(self) -> bool:
+        """``repeat`` and ``reduceat`` pay for a segment what a gather or a running sum pays for 16 slots."""
+        return 16 * self.count > max(self.length, 2**12)
+
+    @cached_property
+    def segment_of(self) -> Array:
+        return np.arange(self.count).repeat(self.sizes)
+
     def spread(self, per_segment: Array) -> Array:
+        if self._are_tiny:
+            return per_segment.take(self.segment_of, axis=-1, mode="wrap")
         return per_segment.repeat(self.sizes, axis=-1)
 
     def sum(self, values: Array) -> Array:
-        return np.add.reduceat(values, self.starts, axis=-1, dtype=np.int64)
+        if self._are_tiny:
+            running = values.astype(np.int64, copy=False).reshape(-1).cumsum().reshape(values.shape)
+            totals = running.take(self.ends - 1, axis=-1)
+            return np.diff(totals.reshape(-1), prepend=0).reshape(totals.shape)
+        return _reduce_runs(np.add, values, self.starts, np.int64)
 
     def min(self, values: Array) -> Array:
-        return np.minimum.reduceat(values, self.starts, axis=-1)
+        return _reduce_runs(np.minimum, values, self.starts)
 
     def max(self, values: Array) -> Array:
-        return np.maximum.reduceat(values, self.starts, axis=-1)
+        return _reduce_runs(np.maximum, values, self.starts)
 
     def first(self, mask: Array) -> Array:
         mask = mask.copy()
@@ -27,7 +63,7 @@ class HostSegments(Segments):
 
     def sum_by_class(self, labels: Array, weights: Array | None, n_classes: int) -> Array:
         index = np.multiply(labels, self.count, dtype=np.int64)
-        index += self.spread(np.arange(self.count))
+        index += self.segment_of
         totals = np.zeros(n_classes * self.count, dtype=np.int64)
         np.add.at(totals, index, 1 if weights is None else weights)
         return totals.reshape(n_classes, self.count)

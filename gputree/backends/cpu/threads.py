@@ -8,11 +8,10 @@ from functools import cache, cached_property
 import joblib
 import numpy as np
 
-from gputree.backends.base import Item, Result
+from gputree.backends.base import Item, Result, even_slices
 
 BLOCK_CELLS = 2**18
 """Large enough that threads seldom wait for the GIL, small enough that temporaries stay in cache."""
-_WORTH_SHARING = BLOCK_CELLS // 2
 
 
 @cache
@@ -39,13 +38,8 @@ class Workers:
     def count(self) -> int:
         return thread_count(self._n_jobs)
 
-    def chunks(self, count: int, cells_each: int, most_cells: int = BLOCK_CELLS) -> list[slice]:
-        """Blocks of items, as many for each thread once the work is worth sharing."""
-        n_blocks = -(-count // max(most_cells // max(cells_each, 1), 1))
-        if count * cells_each > _WORTH_SHARING:
-            n_threads = min(self.count, count * cells_each // (_WORTH_SHARING // 2))
-            n_blocks = min(-(-n_blocks // n_threads) * n_threads, count)
-        return [slice(count * i // n_blocks, count * (i + 1) // n_blocks) for i in range(n_blocks)]
+    def chunks(self, count: int, cells_each: int) -> list[slice]:
+        return even_slices(count, BLOCK_CELLS // max(cells_each, 1))
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         items = list(items)

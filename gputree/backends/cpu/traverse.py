@@ -1,5 +1,6 @@
 """Prediction in NumPy: blocks of rows step down the trees together."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -9,62 +10,70 @@ from gputree.backends.cpu.columns import flattened
 from gputree.backends.routing import Router
 from gputree.typing import Array
 
-_WALKERS = 2**15
+_WALKERS = 2**16
 """How many (row, tree) pairs step together."""
 _STEPS_BETWEEN_DROPS = 4
+_CHILD_SHIFT, _FEATURE_MASK = np.array(32), np.array(2**32 - 1)  # NumPy takes arrays faster than ints
 
 
 class _Steps(NamedTuple):
-    """A router's arrays with two entries a node, so that ``2 * node + goes_right`` finds the child."""
+    """A router's nodes, renumbered into *states*: the roots, then each pair of siblings."""
 
-    feature: Array
+    node: Array
+    """The router's number for each state."""
+    link: Array
+    """``left child << 32 | feature``. A leaf is its own left child, and never goes right."""
     threshold: Array
-    child: Array
     is_inner: Array
 
 
 def _steps(router: Router, dtype: np.dtype) -> _Steps:
     if dtype not in router.prepared:
-        is_inner = router.rules.feature[0] >= 0
-        exact = np.where(is_inner, router.rules.threshold[0], np.inf)
+        feature = router.rules.feature[0]
+        node = np.concatenate([router.roots, router.children[feature >= 0].reshape(-1)])
+        state_of = np.empty_like(node)
+        state_of[node] = np.arange(len(node))
+        link = (state_of.take(router.children[:, 0]) << 32 | np.maximum(feature, 0)).take(node)
+        exact = np.where(feature >= 0, router.rules.threshold[0], np.inf).take(node)
         with np.errstate(over="ignore"):
             threshold = exact.astype(dtype)
         # Rounding down keeps ``x <= threshold`` for every x of this type.
         threshold = np.where(threshold > exact, np.nextafter(threshold, dtype.type(-np.inf)), threshold)
-        router.prepared[dtype] = _Steps(
-            np.maximum(router.rules.feature[0], 0).repeat(2),
-            threshold.repeat(2),
-            2 * router.children.reshape(-1),
-            is_inner.repeat(2),
-        )
+        router.prepared[dtype] = _Steps(node, link, threshold, feature.take(node) >= 0)
     return router.prepared[dtype]
+
+
+def _has_nan(values: Array) -> bool:
+    return math.isnan(values[0] if len(values) == 1 else np.minimum.reduce(values))
 
 
 def _walk(backend: Backend, router: Router, X: Array, rows: slice, trees: slice) -> Array:
     """The leaves of some rows in some trees, in shape (trees, rows)."""
-    steps = _steps(router, X.dtype)
+    steps, has_levels = _steps(router, X.dtype), bool(router.rules.level_keys.size)
     flat, row_step, column_step = flattened(X)
-    roots, n_rows = router.roots[trees], rows.stop - rows.start
-    state = (2 * roots).repeat(n_rows)
-    offset = np.tile(np.arange(rows.start * row_step, rows.stop * row_step, row_step), len(roots))
+    n_trees, n_rows = trees.stop - trees.start, rows.stop - rows.start
+    state = np.arange(trees.start, trees.stop).repeat(n_rows)
+    offset = np.concatenate([np.arange(rows.start * row_step, rows.stop * row_step, row_step)] * n_trees)
     reached, walkers = state, None
     for depth in range(1, router.depths[trees].max() + 1):
-        index = steps.feature.take(state)
+        # Every index is in range; "wrap" only spares the bounds check.
+        link = steps.link.take(state, mode="wrap")
+        index = link & _FEATURE_MASK
         if column_step != 1:
             index *= column_step
         index += offset
-        x, threshold = flat.take(index), steps.threshold.take(state)
+        x, threshold = flat.take(index, mode="wrap"), steps.threshold.take(state, mode="wrap")
         goes_right = x > threshold
-        plain = goes_right | (x <= threshold)
-        if not plain.all():
-            special = (~plain & steps.is_inner.take(state)).nonzero()[0]
-            where = X, offset.take(special) // row_step, state.take(special) >> 1
+        if _has_nan(x) or (has_levels and _has_nan(threshold)):
+            special = (~(goes_right | (x <= threshold)) & steps.is_inner.take(state)).nonzero()[0]
+            where = X, offset.take(special) // row_step, steps.node.take(state.take(special))
             decision = router.rules.decide(backend, *where, 0)
             goes_right[special] = ~router.rules.fall_back(backend, *where, *decision)
-        state += goes_right
-        state = steps.child.take(state)
+        link >>= _CHILD_SHIFT
+        link += goes_right
+        state = link
         if depth % _STEPS_BETWEEN_DROPS == 0:
-            walking = steps.is_inner.take(state)
+            walking = steps.is_inner.take(state, mode="wrap")
             if np.count_nonzero(walking) < 0.7 * len(state):
                 kept = walking.nonzero()[0]
                 if walkers is None:
@@ -79,7 +88,7 @@ def _walk(backend: Backend, router: Router, X: Array, rows: slice, trees: slice)
         reached = state
     else:
         reached[walkers] = state
-    return (reached >> 1).reshape(len(roots), n_rows)
+    return steps.node.take(reached).reshape(n_trees, n_rows)
 
 
 def _tree_groups(router: Router, rows: slice) -> list[slice]:

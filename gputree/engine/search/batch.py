@@ -116,3 +116,11 @@ def first_best(segments: Segments, gains: Array, loss: Array) -> Array:
     """The first position in each segment whose gain ties with the segment's best."""
     best = segments.max(gains.view(np.int64)).view(np.float64)
     return segments.first(gains >= segments.spread(least_tied(segments.xp, best, loss)))
+
+
+def ends_a_group(segments: Segments, cells: Array) -> Array:
+    """Whether each cell of a sorted column is the last of its value in its node."""
+    ranks, is_last = cells >> 32, segments.xp.empty(len(cells), dtype=bool)
+    is_last[:-1] = ranks[1:] != ranks[:-1]
+    is_last[segments.ends - 1] = True
+    return is_last

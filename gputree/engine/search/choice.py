@@ -25,7 +25,9 @@ class Searches(OrderedSearch):
             self._histograms = HistogramSearch(
                 table, learn_missing, monotonic, settings.max_features or table.n_columns
             )
-            self._resorted = SortedSearch(table, Resorted(table), learn_missing, monotonic)
+            self._resorted = SortedSearch(
+                table, frontier if table.is_binned else Resorted(table), learn_missing, monotonic
+            )
 
     def prepare(self, level: Level, scores: Scores, is_open: Array, stale: Array | None) -> bool:
         """Returns whether the level now has histograms, which rely on its nodes staying as they are."""

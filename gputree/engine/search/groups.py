@@ -10,7 +10,7 @@ from gputree.backends.base import MISSING_RANK, SLOT_MASK, Segments
 from gputree.backends.gains import allowed_gains
 from gputree.backends.routing import Rules
 from gputree.backends.scores import Formula
-from gputree.engine.search.batch import Batch
+from gputree.engine.search.batch import Batch, ends_a_group
 from gputree.engine.search.medians import Ranges, absolute_gains
 from gputree.engine.table import Table
 from gputree.typing import Array
@@ -37,14 +37,10 @@ class Groups:
     @classmethod
     def of_column(cls, batch: Batch, cells: Array, count_missing: bool) -> Groups:
         backend, xp, segments = batch.backend, batch.backend.xp, batch.segments
-        ranks, slots = cells >> 32, cells & SLOT_MASK
-        is_last = xp.empty(len(cells), dtype=bool)
-        is_last[:-1] = ranks[1:] != ranks[:-1]
-        is_last[segments.ends - 1] = True
-        last = xp.flatnonzero(is_last)
+        slots, last = cells & SLOT_MASK, xp.flatnonzero(ends_a_group(segments, cells))
         runs = backend.segments(xp.diff(last, prepend=-1), len(cells))
         by_node = backend.segments(xp.diff(xp.searchsorted(last, segments.ends), prepend=0), len(last))
-        is_missing = ranks.take(last) == MISSING_RANK
+        is_missing = cells.take(last) >> 32 == MISSING_RANK
         counted, channels = ~is_missing | count_missing, batch.scores.channels_of_runs(runs, slots)
         if not count_missing:
             channels *= counted

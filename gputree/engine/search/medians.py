@@ -12,7 +12,7 @@ import numpy as np
 from gputree.backends.base import MISSING_RANK, SLOT_MASK
 from gputree.backends.gains import order_allowed, real, sizes_allowed
 from gputree.backends.scores import NO_GAIN, Missing
-from gputree.engine.search.batch import Batch
+from gputree.engine.search.batch import Batch, ends_a_group
 from gputree.typing import Array, ArrayModule
 
 
@@ -134,8 +134,7 @@ def scan(batch: Batch, cells: Array, missing: Missing, directions: Array | None,
         block, width = cells[columns, slots].reshape(-1), columns.stop - columns.start
         runs = backend.segments(xp.tile(segments.sizes[nodes], width), len(block))
         ranks = block >> 32
-        is_cut = xp.zeros(len(block), dtype=bool)
-        is_cut[:-1] = ranks[1:] != ranks[:-1]
+        is_cut = ends_a_group(runs, block)
         is_cut[runs.ends - 1] = False
         cut = xp.flatnonzero(is_cut) + 1
         if not len(cut):

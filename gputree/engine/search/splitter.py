@@ -13,6 +13,7 @@ from gputree.engine.search.categorical import (
     MAX_UNGUARDED_LEVELS,
     Division,
     best_division,
+    could_pass_guard,
     guarded_gain,
     random_division,
 )
@@ -129,20 +130,18 @@ class Splitter:
 
         def divide(column: int) -> tuple[Division, Array, Array] | None:
             turn = self.order.turns_of(draw, column) % table.n_columns
-            own, nodes = batch.subset((turn >= turns.start) & (turn < turns.stop))
-            if own is None:
+            drew_it = (turn >= turns.start) & (turn < turns.stop)
+            found = self._divide(
+                batch, column, drew_it, chance_gain if is_guarded(table, self.settings, column) else None
+            )
+            if found is None:
                 return None
-            cells = self.frontier.cells(own, Columns.of_span(xp, column, column + 1))[0]
-            groups = Groups.of_column(own, cells, self.settings.missing != "surrogate")
-            guarded = is_guarded(table, self.settings, column)
-            if self.settings.random_cuts:
-                seeds = column_seeds(table, own, xp.full(1, column, dtype=np.int64))
-                division = random_division(groups, uniform(seeds))
-            else:
-                division = best_division(groups)
-            gains = guarded_gain(division, chance_gain.take(nodes)) if guarded else division.gain
-            own_loss = None if loss is None else own.scores.loss
-            return division, nodes, self.order.keys(self.order.draw(own.seeds), column, gains, own_loss)
+            division, nodes, gains = found
+            own_draw, own_loss = (
+                (draw[0].take(nodes), draw[1].take(nodes)),
+                None if loss is None else loss.take(nodes),
+            )
+            return division, nodes, self.order.keys(own_draw, column, gains, own_loss)
 
         for column, result in zip(categorical, backend.map(divide, categorical), strict=True):
             if result is not None:
@@ -150,3 +149,33 @@ class Splitter:
                 keys[nodes] = xp.maximum(keys.take(nodes), own_keys)
                 divisions.append((column, division))
         return keys
+
+    def _divide(
+        self, batch: Batch, column: int, chosen: Array, chance_gain: Array | None
+    ) -> tuple[Division, Array, Array] | None:
+        """A categorical column's division of the chosen nodes, their numbers, and the gains that compete.
+
+        ``chance_gain`` is given for a guarded column.
+        """
+        xp, counts_missing = batch.backend.xp, self.settings.missing != "surrogate"
+        columns = Columns.of_span(xp, column, column + 1)
+        own, nodes = batch.subset(chosen)
+        if own is None:
+            return None
+        cells = self.frontier.cells(own, columns)[0]
+        if chance_gain is not None:
+            hopeful, kept = own.subset(could_pass_guard(own, cells, counts_missing, chance_gain.take(nodes)))
+            if hopeful is None:
+                return None
+            if hopeful is not own:
+                own, nodes, cells = hopeful, nodes.take(kept), self.frontier.cells(hopeful, columns)[0]
+        groups = Groups.of_column(own, cells, counts_missing)
+        if self.settings.random_cuts:
+            division = random_division(groups, uniform(column_seeds(self.table, own, columns.chosen[0])))
+        else:
+            division = best_division(groups)
+        return (
+            division,
+            nodes,
+            division.gain if chance_gain is None else guarded_gain(division, chance_gain.take(nodes)),
+        )
