@@ -11,6 +11,10 @@ from benchmarks.contenders import OURS, SKLEARN, contenders, lightgbm, model
 TABLES = {"credit": datasets.credit, "diamonds": datasets.diamonds, "flights": datasets.late_flights}
 
 
+def named(limit):
+    return ", ".join(f"{name}={value}" for name, value in limit.items())
+
+
 @pytest.fixture
 def scored(timed, benchmark):
     """``scored(work, estimator, X, y)`` records AUC for classes and RMSE for numbers."""
@@ -61,7 +65,7 @@ def test_boosting(scored, contender, name):
 
 
 @contenders(OURS, "no guard", "dest one-hot", "all one-hot")
-@pytest.mark.parametrize("limit", [{"max_depth": 8}, {"min_samples_leaf": 100}], ids=str)
+@pytest.mark.parametrize("limit", [{"max_depth": 8}, {"min_samples_leaf": 100}], ids=named)
 def test_many_levels(scored, contender, limit):
     X, y = datasets.late_flights()
     if contender.endswith("one-hot"):
@@ -69,7 +73,7 @@ def test_many_levels(scored, contender, limit):
             X, columns=["dest"] if contender == "dest one-hot" else None
         )
     tree = model(OURS, "DecisionTree", X, y, regularize_categories=contender != "no guard", **limit)
-    scored("flights with dest, {}={}".format(*next(iter(limit.items()))), tree, X, y)
+    scored(f"flights with dest, {named(limit)}", tree, X, y)
 
 
 @contenders(OURS, "without the column")
@@ -86,18 +90,19 @@ def test_useless_levels(scored, contender, n_levels):
 
 
 @contenders(OURS, "nothing blanked", "blanked, no surrogates")
-def test_a_column_goes_blank(scored, contender):
+@pytest.mark.parametrize("limit", [{"max_depth": 10}, {"min_samples_leaf": 20}], ids=named)
+def test_a_column_goes_blank(scored, contender, limit):
     X, y = datasets.diamonds()
     tree = model(
         OURS,
         "DecisionTree",
         X,
         y,
-        min_samples_leaf=20,
+        **limit,
         missing="learn" if "no surrogates" in contender else "both",
     )
     scored(
-        "diamonds, column y blanked",
+        f"diamonds, y blanked, {named(limit)}",
         tree,
         X,
         y,
