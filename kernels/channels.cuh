@@ -10,7 +10,9 @@ struct Channels {
 
     __device__ int weight_channel() const { return weights ? 1 : 0; }
     __device__ int sum_channel(int sum) const { return weight_channel() + 1 + sum; }
-    __device__ int class_channel(int output, int label) const { return sum_channel(n_sums) + output * n_classes + label; }
+    __device__ int class_channel(int output, int label) const {
+        return sum_channel(n_sums) + output * n_classes + label;
+    }
     __device__ int count() const { return class_channel(n_outputs, 0); }
 
     __device__ i64 weight(i64 slot) const { return weights ? weights[slot] : 1; }
@@ -32,6 +34,7 @@ struct Channels {
         add(0, 1);
         if (weights) add(1, own_weight);
         for (int index = 0; index < n_sums; ++index) add(sum_channel(index), sum(index, slot));
-        for (int output = 0; output < n_outputs; ++output) add(class_channel(output, label(output, slot)), own_weight);
+        for (int output = 0; output < n_outputs; ++output)
+            add(class_channel(output, label(output, slot)), own_weight);
     }
 };

@@ -12,7 +12,9 @@ constexpr i64 I64_MAX = 0x7fffffffffffffffLL;
 constexpr int MISSING_RANK = 0x7fffffff;
 __device__ __forceinline__ int rank_of(i64 cell) { return (int)(cell >> 32); }
 __device__ __forceinline__ int slot_of(i64 cell) { return (int)(cell & 0x7fffffff); }
-__device__ __forceinline__ i64 make_cell(int rank, int slot) { return (i64)((u64)(unsigned)rank << 32 | (u64)slot); }
+__device__ __forceinline__ i64 make_cell(int rank, int slot) {
+    return (i64)((u64)(unsigned)rank << 32 | (u64)slot);
+}
 
 __device__ __forceinline__ int lane() { return threadIdx.x % WARP; }
 __device__ __forceinline__ i64 global_thread() { return (i64)blockIdx.x * THREADS + threadIdx.x; }

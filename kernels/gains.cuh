@@ -4,7 +4,9 @@
 
 enum class Formula { quadratic, newton, poisson, agreement, gini, entropy };
 
-__device__ constexpr bool by_class(Formula formula) { return formula == Formula::gini || formula == Formula::entropy; }
+__device__ constexpr bool by_class(Formula formula) {
+    return formula == Formula::gini || formula == Formula::entropy;
+}
 
 constexpr double NO_GAIN = -1.0;
 constexpr double ENTROPY_UNITS = 0x1p55;
@@ -23,7 +25,9 @@ __device__ __forceinline__ double portable_log(double x) {
     return (series + 2.0) * ratio + (double)exponent * 0.6931471805599453;
 }
 
-__device__ __forceinline__ double deviance(double ratio) { return portable_log(ratio) * ratio - (ratio - 1.0); }
+__device__ __forceinline__ double deviance(double ratio) {
+    return portable_log(ratio) * ratio - (ratio - 1.0);
+}
 
 // A candidate's sum over its left rows, and over all the rows that it divides.
 struct Division {
@@ -42,7 +46,8 @@ __device__ __forceinline__ double output_gain(Division sum, Division weight, dou
         return excess * excess;
     } else if constexpr (FORMULA == Formula::poisson) {
         const double mean = whole_sum / total;
-        return (deviance(left_sum / (left * mean)) * left + deviance(right_sum / (right * mean)) * right) * mean;
+        return (deviance(left_sum / (left * mean)) * left + deviance(right_sum / (right * mean)) * right) *
+               mean;
     } else if constexpr (FORMULA == Formula::newton) {
         const double children = left_sum * left_sum / (left + l2) + right_sum * right_sum / (right + l2);
         return children - whole_sum * whole_sum / (total + l2) * (1.0 + NEWTON_NOISE);
@@ -56,8 +61,10 @@ __device__ __forceinline__ double quadratic_factor(Division weight) {
     return (double)weight.whole / ((double)weight.left * (double)weight.right());
 }
 
-__device__ __forceinline__ bool order_allowed(Division sum, Division weight, int direction, double lower, double upper) {
-    const double left = (double)sum.left / (double)weight.left, right = (double)sum.right() / (double)weight.right();
+__device__ __forceinline__ bool order_allowed(Division sum, Division weight, int direction, double lower,
+                                              double upper) {
+    const double left = (double)sum.left / (double)weight.left,
+                 right = (double)sum.right() / (double)weight.right();
     const bool inside = left >= lower && left <= upper && right >= lower && right <= upper;
     return direction == 0 || (inside && (right - left) * direction >= 0);
 }
@@ -109,7 +116,8 @@ struct GiniTerms {
     }
 
     __device__ double gain(Division weight, double scale) const {
-        const double children = loss(weight.left, left, majority.left, scale) + loss(weight.right(), right, majority.right(), scale);
+        const double children = loss(weight.left, left, majority.left, scale) +
+                                loss(weight.right(), right, majority.right(), scale);
         return loss(weight.whole, parent, majority.whole, scale) - children;
     }
 };

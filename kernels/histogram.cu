@@ -5,17 +5,20 @@
 // Adds to out[channel][places[node]][column][bin], for the nodes whose place is not negative.
 template <typename Code>
 __global__ void __launch_bounds__(THREADS)
-    histogram(const Code* codes, int n_columns, int n_bins, int group_width, const i64* table_rows, const int* node_of,
-              const i64* ends, const i64* places, i64 n_places, const i64* weights, const i64* sums, const int* labels,
-              i64 n_slots, int n_sums, int n_outputs, int n_classes, i64* out) {
+    histogram(const Code* codes, int n_columns, int n_bins, int group_width, const i64* table_rows,
+              const int* node_of, const i64* ends, const i64* places, i64 n_places, const i64* weights,
+              const i64* sums, const int* labels, i64 n_slots, int n_sums, int n_outputs, int n_classes,
+              i64* out) {
     __shared__ SharedCounter counters[SHARED_COUNTERS];
     const Channels rows = {weights, sums, labels, n_slots, n_sums, n_outputs, n_classes};
     const int n_groups = (n_columns + group_width - 1) / group_width;
-    const int first_column = blockIdx.x % n_groups * group_width, width = min(group_width, n_columns - first_column);
+    const int first_column = blockIdx.x % n_groups * group_width,
+              width = min(group_width, n_columns - first_column);
     const int group_bins = width * n_bins;
     const bool fits = (i64)rows.count() * group_bins <= SHARED_COUNTERS;
     const i64 channel_step = n_places * n_columns * n_bins;
-    const i64 first = (i64)(blockIdx.x / n_groups) * HISTOGRAM_ROWS, last = min(first + HISTOGRAM_ROWS, n_slots);
+    const i64 first = (i64)(blockIdx.x / n_groups) * HISTOGRAM_ROWS,
+              last = min(first + HISTOGRAM_ROWS, n_slots);
 
     for (i64 start = first, stop; start < last; start = stop) {
         const int node = node_of[start];

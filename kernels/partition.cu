@@ -5,8 +5,8 @@ constexpr int RIGHT_SHIFT = 31;  // one prefix sum counts left cells in its low 
 
 // See Backend.partition. Lanes take neighbouring cells, so that reads and writes are both coalesced.
 __global__ void __launch_bounds__(THREADS)
-    partition(const i64* cells, i64 n_columns, i64 n_slots, const int* target, i64* out, i64 out_length, i64 first,
-              i64 middle, u64* ticket, u64* chains) {
+    partition(const i64* cells, i64 n_columns, i64 n_slots, const int* target, i64* out, i64 out_length,
+              i64 first, i64 middle, u64* ticket, u64* chains) {
     const i64 job = take_ticket(ticket), column = job % n_columns, tile = job / n_columns;
     const i64 n_tiles = (n_slots + TILE - 1) / TILE, own_first = first_item(tile) - lane() * (ITEMS - 1);
     const unsigned earlier_lanes = (1u << lane()) - 1;
@@ -21,24 +21,30 @@ __global__ void __launch_bounds__(THREADS)
     FOR_ITEMS(i) {
         const unsigned lefts = __ballot_sync(ALL_LANES, slot[i] >= 0 && slot[i] < middle);
         const unsigned rights = __ballot_sync(ALL_LANES, slot[i] >= middle);
-        place[i] = slot[i] < middle ? n_left + __popc(lefts & earlier_lanes) : n_right + __popc(rights & earlier_lanes);
+        place[i] = slot[i] < middle ? n_left + __popc(lefts & earlier_lanes)
+                                    : n_right + __popc(rights & earlier_lanes);
         n_left += __popc(lefts);
         n_right += __popc(rights);
     }
     const u64 counts = lane() == WARP - 1 ? (u64)n_right << RIGHT_SHIFT | n_left : 0;
     const u64 before = sum_before(counts, chains + column * n_tiles, tile);
-    const i64 left_start = first + (before & ((1ULL << RIGHT_SHIFT) - 1)), right_start = middle + (before >> RIGHT_SHIFT);
+    const i64 left_start = first + (before & ((1ULL << RIGHT_SHIFT) - 1)),
+              right_start = middle + (before >> RIGHT_SHIFT);
     FOR_ITEMS(i) {
         if (slot[i] < 0) continue;
-        out[column * out_length + (slot[i] < middle ? left_start : right_start) + place[i]] = make_cell(rank[i], slot[i]);
+        out[column * out_length + (slot[i] < middle ? left_start : right_start) + place[i]] =
+            make_cell(rank[i], slot[i]);
     }
 }
 
 // The positions where a mask holds.
-__global__ void __launch_bounds__(THREADS) select_positions(const bool* mask, i64 length, i64* out, u64* ticket, u64* chain) {
+__global__ void __launch_bounds__(THREADS)
+    select_positions(const bool* mask, i64 length, i64* out, u64* ticket, u64* chain) {
     const i64 tile = take_ticket(ticket), first = first_item(tile);
     unsigned holds = 0;
-    FOR_ITEMS(i) if (first + i < length && mask[first + i]) holds |= 1u << i;
+    FOR_ITEMS(i)
+        if (first + i < length && mask[first + i]) holds |= 1u << i;
     u64 place = sum_before(__popc(holds), chain, tile);
-    FOR_ITEMS(i) if (holds >> i & 1) out[place++] = first + i;
+    FOR_ITEMS(i)
+        if (holds >> i & 1) out[place++] = first + i;
 }

@@ -33,7 +33,8 @@ __device__ __forceinline__ void load_nodes(int (&node)[ITEMS], const int* node_o
 
 // Called by whole warps, with nodes that never decrease from item to item and lane to lane.
 template <typename Op>
-__device__ __forceinline__ void reduce_by_node(const int (&node)[ITEMS], const i64 (&value)[ITEMS], i64* out) {
+__device__ __forceinline__ void reduce_by_node(const int (&node)[ITEMS], const i64 (&value)[ITEMS],
+                                               i64* out) {
     i64 run = Op::NEUTRAL;
     FOR_ITEMS(i) {
         run = Op::combine(run, value[i]);
@@ -53,7 +54,8 @@ __device__ __forceinline__ void reduce_by_node(const int (&node)[ITEMS], const i
     if (lane() == 0 || earlier_node != last) Op::commit(out + last, run);
 }
 
-// A 64-bit counter in shared memory. Cards have native shared atomics for 32 bits only, so it carries by hand.
+// A 64-bit counter in shared memory. Cards have native shared atomics for 32 bits only, so it carries by
+// hand.
 struct SharedCounter {
     unsigned low, high;
 

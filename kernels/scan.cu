@@ -24,7 +24,8 @@ struct Cuts {
         const i64 at = entry(channel, item);
         const Division plain = {unwrap(running - (u64)bases[at]), totals[at]};
         if (!missing) return plain;
-        return missing_left ? Division{plain.left + missing[at], plain.whole} : Division{plain.left, plain.whole - missing[at]};
+        return missing_left ? Division{plain.left + missing[at], plain.whole}
+                            : Division{plain.left, plain.whole - missing[at]};
     }
 
     // Called by the whole block, with each item's amount as a function of its index.
@@ -43,7 +44,8 @@ __device__ __forceinline__ bool both_sides_reach(Division division, i64 least) {
 
 template <typename Terms>
 __device__ __forceinline__ void add_class_gains(double (&gain)[ITEMS], const Cuts& cuts, const Channels& rows,
-                                                const Division (&weight)[ITEMS], const double* scales, const i64* majority) {
+                                                const Division (&weight)[ITEMS], const double* scales,
+                                                const i64* majority) {
     for (int output = 0; output < rows.n_outputs; ++output) {
         int label[ITEMS], commonest[ITEMS];
         i64 own_weight[ITEMS];
@@ -57,10 +59,13 @@ __device__ __forceinline__ void add_class_gains(double (&gain)[ITEMS], const Cut
         }
         for (int k = 0; k < rows.n_classes; ++k) {
             Division of_class[ITEMS];
-            cuts.scan(rows.class_channel(output, k), of_class, [&](int i) { return label[i] == k ? own_weight[i] : 0; });
-            FOR_ITEMS(i) if (cuts.allowed[i]) terms[i].add(of_class[i], scale[i], k == commonest[i]);
+            cuts.scan(rows.class_channel(output, k), of_class,
+                      [&](int i) { return label[i] == k ? own_weight[i] : 0; });
+            FOR_ITEMS(i)
+                if (cuts.allowed[i]) terms[i].add(of_class[i], scale[i], k == commonest[i]);
         }
-        FOR_ITEMS(i) if (cuts.allowed[i]) gain[i] += terms[i].gain(weight[i], scale[i]);
+        FOR_ITEMS(i)
+            if (cuts.allowed[i]) gain[i] += terms[i].gain(weight[i], scale[i]);
     }
 }
 
@@ -68,7 +73,8 @@ __device__ __forceinline__ void add_class_gains(double (&gain)[ITEMS], const Cut
 // monotonic constraint. Each option allows those before it.
 enum class Options { none, weights, missing, any };
 
-// The most blocks that can share a multiprocessor with no registers spilled. They hide each other's look-back.
+// The most blocks that can share a multiprocessor with no registers spilled. They hide each other's
+// look-back.
 __device__ constexpr int resident_blocks(Formula formula, Options options) {
     if (by_class(formula)) return options == Options::none ? 2 : 1;
     return options == Options::any ? 1 : options == Options::missing ? 2 : 3;
@@ -77,11 +83,11 @@ __device__ constexpr int resident_blocks(Formula formula, Options options) {
 // Writes either each (column, node)'s best gain into `best`, which starts at NO_GAIN, or all to `cut_gains`.
 template <Formula FORMULA, Options OPTIONS>
 __global__ void __launch_bounds__(THREADS, resident_blocks(FORMULA, OPTIONS))
-    scan(const i64* cells, i64 n_columns, const int* node_of, i64 n_nodes, const i64* weights, const i64* sums,
-         const int* labels, i64 n_slots, int n_sums, int n_outputs, int n_classes, const i64* totals, const i64* bases,
-         const i64* missing, bool missing_left, const double* factors, const i64* majority, double l2, i64 min_rows,
-         const i64* min_weight, const double* bounds, const signed char* directions, u64* ticket, u64* chains,
-         double* best, double* cut_gains) {
+    scan(const i64* cells, i64 n_columns, const int* node_of, i64 n_nodes, const i64* weights,
+         const i64* sums, const int* labels, i64 n_slots, int n_sums, int n_outputs, int n_classes,
+         const i64* totals, const i64* bases, const i64* missing, bool missing_left, const double* factors,
+         const i64* majority, double l2, i64 min_rows, const i64* min_weight, const double* bounds,
+         const signed char* directions, u64* ticket, u64* chains, double* best, double* cut_gains) {
     constexpr bool BY_CLASS = by_class(FORMULA);
     if constexpr (OPTIONS != Options::any) {
         directions = nullptr;
@@ -97,7 +103,8 @@ __global__ void __launch_bounds__(THREADS, resident_blocks(FORMULA, OPTIONS))
     const i64 n_tiles = (n_slots + TILE - 1) / TILE, first = first_item(tile);
     cells += column * n_slots;
     if (missing) missing += column * rows.count() * n_nodes;
-    Cuts cuts = {totals, bases, missing, missing_left, chains + column * rows.count() * n_tiles, n_nodes, n_tiles, tile};
+    Cuts cuts = {totals,  bases,   missing, missing_left, chains + column * rows.count() * n_tiles,
+                 n_nodes, n_tiles, tile};
     load_nodes(cuts.node, node_of, first, n_slots);
 
     Division weight[ITEMS];
@@ -108,7 +115,8 @@ __global__ void __launch_bounds__(THREADS, resident_blocks(FORMULA, OPTIONS))
         cuts.allowed[i] = rank_of(cell) != rank_of(next) && both_sides_reach(weight[i], min_rows);
     }
     if (weights) cuts.scan(1, weight, [&](int i) { return weights[cuts.slot[i]]; });
-    if (min_weight) FOR_ITEMS(i) cuts.allowed[i] &= both_sides_reach(weight[i], min_weight[cuts.node[i]]);
+    if (min_weight)
+        FOR_ITEMS(i) cuts.allowed[i] &= both_sides_reach(weight[i], min_weight[cuts.node[i]]);
 
     double gain[ITEMS] = {};
     for (int output = 0; output < n_sums; ++output) {
@@ -119,7 +127,8 @@ __global__ void __launch_bounds__(THREADS, resident_blocks(FORMULA, OPTIONS))
             if (!cuts.allowed[i]) continue;
             if (directions) {
                 const int direction = directions[column * n_nodes + cuts.node[i]];
-                cuts.allowed[i] = order_allowed(sum[i], weight[i], direction, bounds[cuts.entry(0, i)], bounds[cuts.entry(1, i)]);
+                cuts.allowed[i] = order_allowed(sum[i], weight[i], direction, bounds[cuts.entry(0, i)],
+                                                bounds[cuts.entry(1, i)]);
             }
             if constexpr (!BY_CLASS) {
                 const double part = output_gain<FORMULA>(sum[i], weight[i], l2);
@@ -127,8 +136,10 @@ __global__ void __launch_bounds__(THREADS, resident_blocks(FORMULA, OPTIONS))
             }
         }
     }
-    if constexpr (FORMULA == Formula::gini) add_class_gains<GiniTerms>(gain, cuts, rows, weight, factors, majority);
-    if constexpr (FORMULA == Formula::entropy) add_class_gains<EntropyTerms>(gain, cuts, rows, weight, factors, majority);
+    if constexpr (FORMULA == Formula::gini)
+        add_class_gains<GiniTerms>(gain, cuts, rows, weight, factors, majority);
+    if constexpr (FORMULA == Formula::entropy)
+        add_class_gains<EntropyTerms>(gain, cuts, rows, weight, factors, majority);
 
     i64 gain_bits[ITEMS];  // gains order as their bits do, above NO_GAIN
     FOR_ITEMS(i) {

@@ -2,7 +2,9 @@
 #include "reduce.cuh"
 
 template <typename Integer>
-__device__ __forceinline__ i64 as_integer(Integer value) { return value; }
+__device__ __forceinline__ i64 as_integer(Integer value) {
+    return value;
+}
 
 // Doubles become integers of the same order. The mapping is its own inverse.
 __device__ __forceinline__ i64 as_integer(double value) {
@@ -12,19 +14,21 @@ __device__ __forceinline__ i64 as_integer(double value) {
 
 // Reduces each line of values[line][slot] into out[line][node], which starts at the neutral value.
 template <typename Op, typename Value>
-__global__ void __launch_bounds__(THREADS)
-    reduce_segments(const Value* values, i64 n_lines, i64 n_slots, const int* node_of, i64 n_nodes, i64* out) {
+__global__ void __launch_bounds__(THREADS) reduce_segments(const Value* values, i64 n_lines, i64 n_slots,
+                                                           const int* node_of, i64 n_nodes, i64* out) {
     const i64 line = blockIdx.x % n_lines, first = first_item(blockIdx.x / n_lines);
     int node[ITEMS];
     i64 value[ITEMS];
     load_nodes(node, node_of, first, n_slots);
-    FOR_ITEMS(i) value[i] = first + i < n_slots ? as_integer(values[line * n_slots + first + i]) : Op::NEUTRAL;
+    FOR_ITEMS(i)
+        value[i] = first + i < n_slots ? as_integer(values[line * n_slots + first + i]) : Op::NEUTRAL;
     reduce_by_node<Op>(node, value, out + line * n_nodes);
 }
 
 // Adds each slot's weight to out[label][node].
 __global__ void __launch_bounds__(THREADS)
-    sum_by_class(const int* labels, const i64* weights, i64 n_slots, i64 n_classes, const int* node_of, i64 n_nodes, i64* out) {
+    sum_by_class(const int* labels, const i64* weights, i64 n_slots, i64 n_classes, const int* node_of,
+                 i64 n_nodes, i64* out) {
     __shared__ SharedCounter counters[TILE];
     const i64 first = (i64)blockIdx.x * TILE, stop = min(first + TILE, n_slots);
     const i64 first_node = node_of[first], n_sums = (node_of[stop - 1] - first_node + 1) * n_classes;

@@ -3,8 +3,9 @@
 #include "reduce.cuh"
 
 __global__ void __launch_bounds__(THREADS)
-    sum_missing(const i64* cells, i64 n_columns, const int* node_of, i64 n_nodes, const i64* weights, const i64* sums,
-                const int* labels, i64 n_slots, int n_sums, int n_outputs, int n_classes, i64* missing) {
+    sum_missing(const i64* cells, i64 n_columns, const int* node_of, i64 n_nodes, const i64* weights,
+                const i64* sums, const int* labels, i64 n_slots, int n_sums, int n_outputs, int n_classes,
+                i64* missing) {
     const Channels rows = {weights, sums, labels, n_slots, n_sums, n_outputs, n_classes};
     const i64 column = blockIdx.x % n_columns, first = first_item(blockIdx.x / n_columns);
     int slot[ITEMS], node[ITEMS];

@@ -16,8 +16,10 @@ struct Router {
         i64 low = 0, high = n_levels;
         while (low < high) {
             const i64 middle = (low + high) / 2;
-            if (level_keys[middle] < key) low = middle + 1;
-            else high = middle;
+            if (level_keys[middle] < key)
+                low = middle + 1;
+            else
+                high = middle;
         }
         return low < n_levels && level_keys[low] == key ? low : -1;
     }
@@ -47,12 +49,14 @@ struct Router {
 // The roots take turns over n_parts parts of a row of the result, and a thread takes one part of one row.
 template <typename Real>
 __global__ void __launch_bounds__(THREADS)
-    traverse(const Real* data, i64 row_step, i64 column_step, i64 n_rows, const i64* children, const i64* feature,
-             const double* threshold, const bool* flipped, const bool* missing_left, const i64* level_keys,
-             const bool* level_left, i64 n_nodes, i64 n_ranks, i64 n_levels, const i64* roots, i64 n_roots, i64 n_parts,
-             i64* leaves, const double* values, i64 width, double* sums) {
+    traverse(const Real* data, i64 row_step, i64 column_step, i64 n_rows, const i64* children,
+             const i64* feature, const double* threshold, const bool* flipped, const bool* missing_left,
+             const i64* level_keys, const bool* level_left, i64 n_nodes, i64 n_ranks, i64 n_levels,
+             const i64* roots, i64 n_roots, i64 n_parts, i64* leaves, const double* values, i64 width,
+             double* sums) {
     const Matrix<Real> X = {data, row_step, column_step};
-    const Router router = {children, feature, threshold, flipped, missing_left, level_keys, level_left, n_nodes, n_ranks, n_levels};
+    const Router router = {children,   feature,    threshold, flipped, missing_left,
+                           level_keys, level_left, n_nodes,   n_ranks, n_levels};
     const i64 row = global_thread() % n_rows, part = global_thread() / n_rows;
     if (part >= n_parts) return;
     for (i64 root = part; root < n_roots; root += n_parts) {
