@@ -108,6 +108,11 @@ class Backend(ABC):
     def require_memory(self, n_bytes: int, what: str) -> None:
         """Raise MemoryError, with the size needed, unless that much is free."""
 
+    def require_entries(self, n_entries: int, what: str) -> None:
+        """``require_memory`` for 8-byte entries whose number is known only as the tree grows."""
+        if n_entries > 2**23:
+            self.require_memory(8 * n_entries, what)
+
     @abstractmethod
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """Apply a function to independent pieces of work, at once if the device gains by it."""

@@ -2,12 +2,14 @@
 
 import math
 import numbers
-from dataclasses import dataclass, field
+import re
+from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from functools import cached_property
 from itertools import repeat
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 
@@ -17,6 +19,9 @@ from gputree.data.series import Factor, Times, Values, factorize, is_missing, un
 from gputree.typing import Array
 
 _CONTENTS = {"number": "numbers", "datetime": "dates", "duration": "durations"}
+_TIME_TYPES = date | timedelta | np.datetime64 | np.timedelta64
+_NUMERAL = re.compile(r"\s*[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?\s*")  # not a code such as 007
+_MOST_STRAY_WORDS, _MANY_NUMERALS = 3, 32
 _MICROSECOND = np.timedelta64(1, "us")
 
 
@@ -30,12 +35,15 @@ class Column:
     levels : tuple of str, int, float or bool
         The value behind each code of an ordered or categorical column.
     aware : bool
-        Whether a datetime column has a time zone.
+        Whether its dates have a time zone.
+    of_times : bool
+        Whether the levels are dates or durations, written as text.
     """
 
     kind: str
     levels: tuple = ()
     aware: bool = field(default=False, kw_only=True)
+    of_times: bool = field(default=False, kw_only=True)
 
     @cached_property
     def _codes(self) -> dict:
@@ -46,11 +54,15 @@ class Column:
         return _contents_of_levels(self.levels)
 
     def __getstate__(self) -> dict:
-        return {"kind": self.kind, "levels": self.levels, "aware": self.aware}  # not the caches
+        return {item.name: getattr(self, item.name) for item in fields(self)}  # not the caches
 
     def encode(self, values: Values, label: str) -> Array:
         """The floats for new values of this column."""
         if self.kind not in _CONTENTS:
+            if self.of_times and (times := _sample_times(values)) and times.aware != self.aware:
+                raise _changed_error(
+                    label, _describe(Column("datetime", aware=self.aware)), _describe(_time_column(times))
+                )
             return self._encode_levels(_as_levels(values, label), label)
         found, floats = _as_numbers(values, label)
         if found != self and (_used(values) if found is _TEXT else not bool((floats != floats).all())):
@@ -89,12 +101,50 @@ def learn_column(values: Values, categorical: bool | None, label: str) -> tuple[
         used = set(_used(factor))
         text = {level for level in used if isinstance(level, str)}
         if text and text != used and not (categorical or factor.declared):
-            raise ValueError(
-                f"{label} mixes numbers with text, such as {min(text)!r}. Replace the text, or list the "
-                "column in categorical_features."
-            )
+            raise _mixed_error(label, min(text))
+        if not (categorical or factor.declared):
+            _refuse_numerals(text, label)
         column = Column("categorical", (*sorted(used - text), *sorted(text)))
+    if times := _sample_times(values):
+        column = replace(column, aware=times.aware, of_times=True)
     return column, column._encode_levels(factor, label)
+
+
+def _refuse_numerals(levels: set[str], label: str) -> None:
+    """One stray word makes a CSV reader return a column of measurements as text."""
+    words: list[str] = []
+    numerals: list[str] = []
+    for level in levels:
+        (numerals if _NUMERAL.fullmatch(level) else words).append(level)
+        if len(words) > _MOST_STRAY_WORDS:
+            return
+    # Whole numbers alone may well be ids or codes, and so may a few with a word such as "3+".
+    has_fractions, are_many = any("." in numeral for numeral in numerals), len(numerals) > _MANY_NUMERALS
+    if words and (are_many or (has_fractions and len(numerals) > len(words))):
+        raise _mixed_error(label, min(words))
+    if has_fractions and are_many:
+        raise numerals_error(label)
+
+
+def _mixed_error(label: str, word: str) -> ValueError:
+    return ValueError(
+        f"{label} mixes numbers with text, such as {word!r}. Replace the text, or list the column in "
+        "categorical_features."
+    )
+
+
+def numerals_error(label: str) -> ValueError:
+    return ValueError(
+        f"{label} holds numbers written as text. Convert it, or list it in categorical_features."
+    )
+
+
+def _sample_times(values: Values) -> Times | None:
+    """Some of the values, if they are dates or durations."""
+    if not isinstance(values, Factor):
+        return values if isinstance(values, Times) else None
+    first = next((value for value in values.values if not is_missing(value)), None)
+    return _as_times(first) if isinstance(first, _TIME_TYPES) else None
 
 
 def _as_numbers(values: Values, label: str) -> tuple[Column, Array]:
@@ -104,7 +154,7 @@ def _as_numbers(values: Values, label: str) -> tuple[Column, Array]:
     if not isinstance(values, Factor):
         return NUMBER, to_floats(values[:, None], lambda _: label)[:, 0]
     used = [] if set(map(type, values.values)) <= {str} else _used(values)
-    if not used or any(isinstance(v, str | bytes) or type(v).__name__ == "Interval" for v in used):
+    if not used or any(isinstance(v, str | bytes | UUID) or type(v).__name__ == "Interval" for v in used):
         return _TEXT, np.broadcast_to(np.float32("nan"), values.codes.shape)
     parsed = {value: _parse(value, label) for value in used}
     columns = {column for column, _ in parsed.values()}
@@ -117,7 +167,7 @@ def _as_numbers(values: Values, label: str) -> tuple[Column, Array]:
 
 
 def _parse(value: Any, label: str) -> tuple[Column, float]:
-    if isinstance(value, date | timedelta | np.datetime64 | np.timedelta64):
+    if isinstance(value, _TIME_TYPES):
         times = _as_times(value)
         return _time_column(times), float(_microseconds(times.values)[0])
     if isinstance(value, numbers.Real | Decimal | np.bool_):
@@ -188,14 +238,14 @@ def _plain(value: Any, label: str) -> str | int | float | None:
     """A level as a JSON value that is the same whichever dtype it came in."""
     if is_missing(value):
         return None
-    if isinstance(value, date | timedelta | np.datetime64 | np.timedelta64):
+    if isinstance(value, _TIME_TYPES):
         times = _as_times(value)
         return _time_level(times.values[0], times.aware)
     if isinstance(value, str):
         return str.__str__(value)
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
-    if isinstance(value, time) or type(value).__name__ in ("Interval", "Period"):
+    if isinstance(value, time | UUID) or type(value).__name__ in ("Interval", "Period"):
         return str(value)
     if isinstance(value, bool | np.bool_):
         return bool(value)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gputree.data.arrays import array_module, device_of, to_host
-from gputree.data.columns import NUMBER, Column, learn_column
+from gputree.data.columns import NUMBER, Column, learn_column, numerals_error
 from gputree.data.floats import narrowed, refuse_infinite, to_floats, widened
 from gputree.data.tables import Frame, Table, as_table
 from gputree.memory import require_host_memory
@@ -87,7 +87,7 @@ class Schema:
             "names": None if self.names is None else list(self.names),
             "n_features": self.n_features,
             "columns": [
-                {"index": j, "kind": column.kind, "levels": list(column.levels), "aware": column.aware}
+                {"index": j, **column.__getstate__(), "levels": list(column.levels)}
                 for j, column in self._special.items()
             ],
         }
@@ -103,15 +103,22 @@ class Schema:
         require_host_memory(16 * n_features, "The schema")
         columns = [NUMBER] * n_features
         for entry in entries:
-            _expect(isinstance(entry, dict) and set(entry) == {"index", "kind", "levels", "aware"}, "columns")
+            _expect(
+                isinstance(entry, dict) and set(entry) == {"index", "kind", "levels", "aware", "of_times"},
+                "columns",
+            )
             j, kind, levels, aware = entry["index"], entry["kind"], entry["levels"], entry["aware"]
             _expect(type(j) is int and 0 <= j < n_features and columns[j] is NUMBER, "column index")
             _expect(kind in ("datetime", "duration", "ordered", "categorical"), "column kind")
             _expect(_is_distinct_list(levels, {str, int, float, bool}), "levels")
             _expect(all(math.isfinite(level) for level in levels if type(level) is float), "levels")
             _expect(not levels or kind in ("ordered", "categorical"), "levels")
-            _expect(aware is False or (aware is True and kind == "datetime"), "time zone flag")
-            columns[j] = Column(kind, tuple(levels), aware=aware)
+            of_times = entry["of_times"]
+            _expect(
+                of_times is False or (of_times is True and kind in ("ordered", "categorical")), "of_times"
+            )
+            _expect(aware is False or (aware is True and (kind == "datetime" or of_times)), "time zone flag")
+            columns[j] = Column(kind, tuple(levels), aware=aware, of_times=of_times)
         return cls(None if names is None else tuple(names), tuple(columns))
 
 
@@ -141,10 +148,7 @@ def learn_schema(X: Any, categorical_features: Any = "from_dtype") -> tuple[Arra
         )
         if listed is None and not isinstance(table, Frame) and _are_numerals(columns[j].levels):
             # One word in a NumPy array turns all its numbers into text.
-            raise ValueError(
-                f"{table.label(j)} holds numbers written as text. Convert it, or list it in "
-                "categorical_features."
-            )
+            raise numerals_error(table.label(j))
         return floats
 
     return _encode(table, listed or (), learn, True), Schema(table.names, tuple(columns))

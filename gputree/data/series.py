@@ -103,7 +103,8 @@ def is_missing(value: Any) -> bool:
 
 def unusable_error(label: str, what: Any) -> TypeError:
     return TypeError(
-        f"{label} holds {what}: each value of the argument must be a string, a number or a date."
+        f"{label} holds {what}: each value of the argument must be a string, a number or a date. "
+        "Convert the column, or drop it."
     )
 
 

@@ -118,5 +118,7 @@ def _check_range(weights: Array, name: str) -> None:
         raise ValueError(f"{name} contains NaN or infinity.")
     if low < 0:
         raise ValueError(f"{name} contains negative values.")
+    if not math.isfinite(high * len(weights)):
+        raise ValueError(f"{name} is so large that its sum could overflow. Rescale it.")
     if high == 0:
         raise ValueError(f"{name} is zero for every row: at least one weight must be positive.")

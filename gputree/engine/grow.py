@@ -54,7 +54,7 @@ class _Growth:
         if settings.monotonic is not None:
             self.monotonic = self.backend.put(np.array(settings.monotonic, dtype=np.int8)[table.features])
         self.frontier = open_frontier(table, roots, settings)
-        self.splitter = Splitter(table, self.frontier, criterion, settings)
+        self.splitter = Splitter(table, self.frontier, settings)
         self.surrogates = Surrogates(table, self.frontier, settings, self.monotonic)
         self.record = Record(self.backend, settings.n_ranks(table.n_columns))
         self.search = Searches(table, self.frontier, settings, self.monotonic)

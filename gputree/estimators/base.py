@@ -25,6 +25,7 @@ from gputree.data import (
     encode_weights,
     is_device_array,
     learn_schema,
+    to_host,
 )
 from gputree.data.arrays import array_module, device_of, off_device
 from gputree.engine import Settings, Table
@@ -104,6 +105,15 @@ class Model(Exports, Persistent, BaseEstimator, ABC):
         return Problem(
             matrix, schema, *self._encode_y(y, encode_weights(sample_weight, len(matrix)), len(matrix))
         )
+
+    def _encode_for_warm_start(self, X: Any, fresh: Problem) -> Problem:
+        """``fresh``, which is X encoded on its own, in the codes that the earlier trees know."""
+        if fresh.schema == self._schema:
+            return fresh
+        matrix = self._schema.encode(X, owner=type(self).__name__)
+        if np.isnan(to_host(matrix)).sum() > np.isnan(to_host(fresh.X)).sum():
+            raise ValueError("X has categories that the first fit did not see, which warm_start cannot add.")
+        return replace(fresh, X=matrix, schema=self._schema)
 
     def _run(self, problem: Problem, job: Job, n_trees: int = 1) -> Self:
         """Do the job, and only then replace the fitted attributes: a failed fit changes nothing."""
@@ -264,9 +274,15 @@ class Classifier(ClassifierMixin, Model):
             return self._by_output(array_module(probabilities).log(probabilities))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy of the predictions for X."""
-        from sklearn.metrics import accuracy_score
-
-        return accuracy_score(
-            off_device(y), off_device(self.predict(X)), sample_weight=off_device(sample_weight)
-        )
+        """The share of the rows of X for which every output is predicted right."""
+        predicted = to_host(self._predict_with(X, self._class_indices))
+        codes, classes = encode_labels(y, len(predicted))
+        if len(classes) != self.n_outputs_:
+            raise ValueError(f"y has {len(classes)} outputs, but the model predicts {self.n_outputs_}.")
+        is_right = np.ones(len(predicted), dtype=bool)
+        for own, given, known, guess in zip(to_host(codes), classes, self._classes, predicted.T, strict=True):
+            if isinstance(given[0], str) != isinstance(known[0], str):
+                raise ValueError(f"y holds labels such as {given[0]!r}, but the model knows {known[0]!r}.")
+            index = {label: place for place, label in enumerate(known)}
+            is_right &= np.array([index.get(label, -1) for label in given]).take(own) == guess
+        return float(np.average(is_right, weights=off_device(encode_weights(sample_weight, len(predicted)))))

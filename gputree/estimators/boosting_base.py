@@ -15,11 +15,10 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils._param_validation import HasMethods, Hidden, Interval, StrOptions
 
 from gputree.backends.base import Backend
-from gputree.backends.devices import check_device, run_predict
+from gputree.backends.devices import run_predict
 from gputree.boosting.losses import Loss
 from gputree.boosting.rounds import Booster, Plan, Sample
 from gputree.boosting.sampling import hold_out
-from gputree.data import encode_weights
 from gputree.data.arrays import array_module, device_of
 from gputree.engine import Settings
 from gputree.estimators.base import Model, Problem, data_attributes
@@ -125,8 +124,7 @@ class Boosting(Model):
 
     def _warm_problem(self, X: Any, y: Any, sample_weight: Any) -> Problem:
         """The data, encoded as the earlier trees expect it."""
-        self._validate_params()
-        check_device(self.device)
+        problem = self._encode_for_warm_start(X, self._problem(X, y, sample_weight))
         if self.n_estimators < self.n_estimators_:
             raise ValueError(
                 f"With warm_start, n_estimators={self.n_estimators} must be at least the "
@@ -136,9 +134,6 @@ class Boosting(Model):
             name for name, value in self._fixed_parameters().items() if value != self._fixed_[name]
         ]:
             raise ValueError(f"With warm_start, {' and '.join(changed)} must stay as in the first fit.")
-        matrix = self._schema.encode(X, owner=type(self).__name__)
-        weights = encode_weights(sample_weight, len(matrix))
-        problem = Problem(matrix, self._schema, *self._encode_y(y, weights, len(matrix)))
         if problem.classes and not np.array_equal(problem.classes[0], known := vars(self)["classes_"]):
             raise ValueError(f"With warm_start, y must hold the classes {known}, not {problem.classes[0]}.")
         return problem

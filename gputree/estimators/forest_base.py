@@ -6,7 +6,6 @@ import copy
 import warnings
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -73,7 +72,7 @@ class Forest(MultiOutputMixin, Model):
 
     @abstractmethod
     def _oob_attributes(self, targets: np.ndarray, means: np.ndarray, voted: np.ndarray) -> dict[str, Any]:
-        """From targets (rows, outputs), mean votes (rows, outputs, values), and which rows have any."""
+        """From targets (rows, outputs), mean votes (rows, outputs, values), and which rows to score."""
 
     @property
     def _balances_draws(self) -> bool:
@@ -156,12 +155,7 @@ class Forest(MultiOutputMixin, Model):
             warnings.warn(
                 "Warm-start fitting without increasing n_estimators fits no new trees.", stacklevel=3
             )
-        if problem.schema == self._schema:
-            return problem
-        matrix = self._schema.encode(X, owner=type(self).__name__)
-        if np.isnan(to_host(matrix)).sum() > np.isnan(to_host(problem.X)).sum():
-            raise ValueError("X has categories that the first fit did not see, which warm_start cannot add.")
-        return replace(problem, X=matrix, schema=self._schema)
+        return self._encode_for_warm_start(X, problem)
 
     def _template(self) -> SingleTree:
         template = self._tree_class()
@@ -193,7 +187,8 @@ class Forest(MultiOutputMixin, Model):
                 stacklevel=2,
             )
         means = sums / np.where(votes > 0, votes, np.nan)[:, None, None]
-        return self._oob_attributes(to_host(data.targets).T, means, votes > 0)
+        is_scored = votes > 0 if data.weights is None else (votes > 0) & (to_host(data.weights) > 0)
+        return self._oob_attributes(to_host(data.targets).T, means, is_scored)
 
     def _oob_score(self, default: Any, actual: np.ndarray, predicted: np.ndarray) -> float:
         if not len(actual):

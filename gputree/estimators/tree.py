@@ -122,7 +122,8 @@ class SingleTree(Explains, MultiOutputMixin, Model):
         Returns
         -------
         DecisionTreeClassifier or DecisionTreeRegressor
-            Its ``ccp_alpha`` is the larger of this one and the model's own, so a refit gives the same tree.
+            Its ``ccp_alpha`` is the larger of this one and the model's own, so a refit gives the same tree
+            (with ``max_features`` or random cuts, only if ``random_state`` is an integer).
         """
         self._check_fitted()
         model = self._plain_clone()

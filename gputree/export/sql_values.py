@@ -86,6 +86,14 @@ class Field:
         kind = level_type(column)
         if kind is None:
             raise mixed_levels_error("SQL", self.name)
+        if column.of_times:
+            raise ValueError(
+                f"The levels of column {self.name!r} are dates or durations, which each database spells in "
+                "its own way. Fit on them as text or as plain dates."
+            )
+        if kind != "text" and self.unreadable and all(level == int(level) for level in column.levels):
+            # pandas stores every category as text. SQLite compares such a column with a number as a number.
+            self.unreadable += f" AND {self.quoted} <> {self.value}"
         if kind == "double":
             self.levels = [double(float(level)) for level in column.levels]
         elif kind == "int64":

@@ -11,6 +11,7 @@ from sklearn.utils import check_array
 
 from gputree.data import is_device_array
 from gputree.data.arrays import off_device
+from gputree.data.series import is_missing
 from gputree.tree.pruning import Integers
 
 
@@ -68,7 +69,11 @@ def _deal(
     rows = np.flatnonzero(has_weight)
     group_of = np.arange(len(rows))
     if groups is not None:
-        groups = check_array(groups, input_name="groups", ensure_2d=False, dtype=None)
+        groups = check_array(
+            groups, input_name="groups", ensure_2d=False, dtype=None, ensure_all_finite=False
+        )
+        if groups.dtype.kind in "Of" and any(map(is_missing, set(groups.ravel().tolist()))):
+            raise ValueError("groups has missing values. Give every row a group.")
         if groups.shape != has_weight.shape:
             raise ValueError(f"groups has shape {groups.shape}, but X has {len(has_weight)} rows.")
         group_of = np.unique(groups[rows], return_inverse=True)[1]

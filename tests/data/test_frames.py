@@ -1,5 +1,6 @@
 """X as a pandas, Polars or Arrow frame."""
 
+import uuid
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 
@@ -10,7 +11,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
-from gputree.data import Column, learn_schema
+from gputree.data import Column, Schema, learn_schema
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -218,3 +219,34 @@ def test_columns_without_names_match_by_position():
 def test_bad_frames(X, error, message):
     with pytest.raises(error, match=message):
         learn_schema(X)
+
+
+@pytest.mark.parametrize("stray", ["?", "", "n/a"])
+@pytest.mark.parametrize("numbers", [np.arange(40), np.arange(3) + 0.5])
+def test_numbers_read_as_text_for_a_stray_word_are_refused(numbers, stray):
+    text = [*map(str, numbers), stray]
+    for X in (pd.DataFrame({"x": text}), np.array(text)[:, None]):
+        with pytest.raises(ValueError, match="mixes numbers with text"):
+            learn_schema(X)
+        assert learn_schema(X, [0])[1].n_levels == len(text)
+
+
+def test_measurements_as_text_are_refused_but_codes_are_not():
+    with pytest.raises(ValueError, match="'x' of X holds numbers written as text"):
+        learn_schema(pd.DataFrame({"x": (np.arange(40) / 4).astype(str)}))
+    for codes in (["1", "2", "3+"], list(map(str, range(50))), [*(f"0{n}" for n in range(50)), "unknown"]):
+        assert learn_schema(pd.DataFrame({"x": codes}))[1].n_levels == len(codes)
+
+
+def test_uuids_are_categories():
+    ids = [uuid.UUID(int=n) for n in (2, 1, 2)]
+    assert learn_schema(pd.DataFrame({"id": ids}))[0].tolist() == [[1], [0], [1]]
+
+
+@pytest.mark.parametrize("dtype", ["datetime64[us]", "category"])
+def test_dates_as_categories_may_not_gain_a_time_zone(dtype):
+    days = pd.Series(pd.date_range("2024-01-01", periods=3))
+    schema = Schema.from_state(learn_schema(days.astype(dtype).to_frame("day"), ["day"])[1].to_state())
+    assert schema.encode(days.to_frame("day")).tolist() == [[0], [1], [2]]
+    with pytest.raises(ValueError, match="without a time zone at fit, but now holds dates with"):
+        schema.encode(days.dt.tz_localize("UTC").to_frame("day"))

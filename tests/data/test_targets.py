@@ -108,3 +108,9 @@ def test_targets_have_a_row_per_output_and_leave_y_alone():
 def test_unusable_targets_are_refused(y):
     with pytest.raises(ValueError, match=r"\by\b"):
         encode_targets(y, 2)
+
+
+def test_targets_too_small_to_square_are_refused():
+    with pytest.raises(ValueError, match="All of y is smaller than 1e-130"):
+        encode_targets([0, 1e-200], 2)
+    assert encode_targets([1e-200, 1], 2).tolist() == [[1e-200, 1]]

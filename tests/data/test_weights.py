@@ -83,3 +83,8 @@ def test_bad_class_weights_are_named(class_weight):
 def test_a_product_that_overflows_is_refused():
     with pytest.raises(ValueError, match="class_weight times sample_weight contains NaN or infinity"):
         row_weights({0: 1e200}, [0, 1], 1e200)
+
+
+def test_weights_whose_sum_overflows_are_refused():
+    with pytest.raises(ValueError, match="sample_weight is so large"):
+        encode_weights(np.full(200, 1e308), 200)

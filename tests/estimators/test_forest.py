@@ -167,7 +167,7 @@ def test_a_share_of_a_tiny_total_weight_warns():
         RandomForestRegressor(2, max_samples=0.9).fit(*numbers(), sample_weight=0.01)
 
 
-@pytest.mark.parametrize("scale", [1e-310, 0.3, 1e307])
+@pytest.mark.parametrize("scale", [1e-310, 0.3, 1e300])
 def test_weights_are_chances(scale):
     weights = np.array([0, 1, 0, 2, 7, 0])
     model = RandomForestRegressor(4, max_samples=10_000, random_state=0).fit(*numbers(6), weights * scale)

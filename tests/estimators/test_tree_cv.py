@@ -218,7 +218,7 @@ def test_batches_and_blocks_do_not_change_the_result(monkeypatch):
         ({"cv": 121}, None, "n_samples=120"),
         ({}, np.arange(120) % 3, "n_groups=3"),
         ({}, np.arange(7), "groups has shape"),
-        ({}, np.full(120, np.nan), "groups contains NaN"),
+        ({}, np.full(120, np.nan), "groups has missing values"),
         ({"cv": iter([])}, None, "used up"),
         ({"cv": [([], [1])]}, None, "no training row"),
         ({"cv": [([0, 120], [1])]}, None, "positions among the 120 rows"),

@@ -187,3 +187,20 @@ def test_refusals():
     forest = model_named("RandomForestClassifier", n_estimators=2, max_depth=1)
     with pytest.raises(ValueError, match="more than 200 classes"):
         forest.fit(np.arange(603)[:, None], np.arange(603) // 3).to_sql()
+
+
+@both_engines
+@pytest.mark.parametrize("ordered", [False, True])
+def test_whole_number_categories_which_pandas_stores_as_text(engine, ordered):
+    frame = pd.DataFrame({"cylinders": pd.Categorical([4, 6, 8], ordered=ordered)})
+    model = model_named("DecisionTreeRegressor").fit(frame, [1, 3, 2])
+    with connect(engine) as database:
+        load(database, frame)
+        assert_agrees(database, model, frame)
+
+
+def test_dates_as_categories_are_refused():
+    frame = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=3)})
+    model = model_named("DecisionTreeRegressor", categorical_features=["day"]).fit(frame, [1, 3, 2])
+    with pytest.raises(ValueError, match="levels of column 'day' are dates"):
+        model.to_sql(dialect="duckdb")

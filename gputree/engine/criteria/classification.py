@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gputree.backends.base import Segments
 from gputree.backends.gains import ENTROPY_UNITS, entropy_term, real
 from gputree.backends.scores import Formula, Scores
 from gputree.engine.criteria.base import Criterion, Summary, sum_outputs
@@ -24,6 +23,10 @@ class _Classification(Criterion):
 
     def _class_totals(self, level: Level, fixed: FixedPoint) -> Array:
         """(outputs, classes, nodes)."""
+        n_entries = len(level.targets) * self.width * level.segments.count
+        level.backend.require_entries(
+            4 * n_entries, f"A level of {level.segments.count} nodes and {self.width} classes"
+        )
         totals = [level.segments.sum_by_class(labels, fixed.weights, self.width) for labels in level.targets]
         return totals[0][None] if len(totals) == 1 else level.backend.xp.stack(totals)
 
@@ -100,9 +103,3 @@ class Entropy(_Classification):
         )
         bits = 1.0 / (ENTROPY_UNITS * LN2)
         return self._summary(fixed, classes, scores, loss * bits, fixed.real_total * bits)
-
-    def chance_gain(self, segments: Segments, scores: Scores) -> Array:
-        # Half a nat a group, however rare a class is.
-        return segments.xp.maximum(
-            super().chance_gain(segments, scores), 0.5 * ENTROPY_UNITS / segments.sizes
-        )

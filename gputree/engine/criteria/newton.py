@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gputree.backends.base import Backend, Segments
+from gputree.backends.base import Backend
 from gputree.backends.scores import Formula, Scores
-from gputree.engine.criteria.base import Criterion, Summary, second_moments
+from gputree.engine.criteria.base import Criterion, Summary
 from gputree.engine.level import Level, Root
 from gputree.portable_math import SUM_BITS
 from gputree.typing import Array
@@ -80,6 +80,3 @@ class Newton(Criterion):
             weight_unit=1.0 / self.hessian_scale,
             gain_unit=slope * slope,
         )
-
-    def chance_gain(self, segments: Segments, scores: Scores) -> Array:
-        return second_moments(segments, scores)[0]

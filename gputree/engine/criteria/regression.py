@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from gputree.backends.base import SLOT_MASK, Segments
+from gputree.backends.base import SLOT_MASK
 from gputree.backends.gains import deviance, real
 from gputree.backends.scores import Formula, Scores
-from gputree.engine.criteria.base import Criterion, Summary, second_moments, sum_outputs
+from gputree.engine.criteria.base import Criterion, Summary, sum_outputs
 from gputree.engine.fixed_point import FixedPoint
 from gputree.engine.level import Level
 from gputree.portable_math import scale_below
@@ -98,16 +98,6 @@ class Poisson(Criterion):
             slope=1.0 / scale[0],
             stale=fixed.stale,
         )
-
-    def chance_gain(self, segments: Segments, scores: Scores) -> Array:
-        # With rare counts the mean deviance understates it, and Pearson's statistic does not.
-        xp, channels = segments.xp, scores.sum_channels
-        means = (
-            xp.maximum(scores.totals[channels.start : channels.stop], 1)
-            / scores.totals[scores.weight_channel]
-        )
-        pearson = _total_loss(second_moments(segments, scores) / (2 * means), scores.factors)
-        return xp.maximum(super().chance_gain(segments, scores), pearson)
 
 
 class AbsoluteError(Criterion):

@@ -8,18 +8,15 @@ import numpy as np
 
 from gputree.backends.base import MISSING_RANK, SLOT_MASK
 from gputree.backends.scores import NO_GAIN, Formula
-from gputree.engine.search.batch import TIE, Batch, ends_a_group, first_best, least_tied
+from gputree.engine.search.batch import TIE, Batch, first_best, least_tied
 from gputree.engine.search.groups import Groups
 from gputree.portable_math import scale_below
 from gputree.typing import Array
 
-MAX_UNGUARDED_LEVELS = 32
 MAX_ENUMERATED_LEVELS = 12
 _SUBSET_WIDTHS = (4, 7, 9, 11, MAX_ENUMERATED_LEVELS + 1)
 """Nodes are enumerated together up to these numbers of groups; the missing rows may add one to the levels."""
 _N_ORDERINGS = 3
-_PENALTY = 1.5
-"""Above 1, so that luck does not carry a useless column; by 3, useful columns of rare levels are lost."""
 
 
 @dataclass
@@ -138,18 +135,3 @@ def _no_division(groups: Groups) -> Division:
     return Division(
         groups, xp.full(groups.by_node.count, NO_GAIN), xp.zeros(groups.by_node.length, dtype=bool)
     )
-
-
-def could_pass_guard(batch: Batch, cells: Array, counts_missing: bool, chance_gain: Array) -> Array:
-    """False where a node has so many levels that even removing all its loss would not pay their penalty."""
-    n_levels = batch.segments.sum(ends_a_group(batch.segments, cells))
-    if not counts_missing:
-        n_levels -= cells.take(batch.segments.ends - 1) >> 32 == MISSING_RANK
-    return (_PENALTY * (n_levels - 1) * chance_gain <= batch.scores.loss) | (batch.scores.loss == 0)
-
-
-def guarded_gain(division: Division, chance_gain: Array) -> Array:
-    """The gain less what that many levels would gain by chance, or NO_GAIN if nothing is left."""
-    groups = division.groups
-    net = division.gain - _PENALTY * (groups.by_node.sum(groups.counted) - 1) * chance_gain
-    return groups.by_node.xp.where((net > 0) & (division.gain > 0), net, NO_GAIN)

@@ -38,6 +38,11 @@ class Groups:
     def of_column(cls, batch: Batch, cells: Array, count_missing: bool) -> Groups:
         backend, xp, segments = batch.backend, batch.backend.xp, batch.segments
         slots, last = cells & SLOT_MASK, xp.flatnonzero(ends_a_group(segments, cells))
+        n_channels = len(batch.scores.totals)
+        backend.require_entries(
+            8 * n_channels * len(last),
+            f"Scoring {len(last)} groups of levels by {n_channels} sums or classes",
+        )
         runs = backend.segments(xp.diff(last, prepend=-1), len(cells))
         by_node = backend.segments(xp.diff(xp.searchsorted(last, segments.ends), prepend=0), len(last))
         is_missing = cells.take(last) >> 32 == MISSING_RANK

@@ -44,6 +44,7 @@ class HistogramSearch(OrderedSearch):
             or shape[2] > 24 * self.n_drawn
         ):
             return False
+        backend.require_entries(2 * math.prod(shape), "A level's histograms")
         histograms = xp.zeros(shape, dtype=np.int64)
         places = xp.arange(segments.count)
         if parents is None:

@@ -6,19 +6,12 @@ import numpy as np
 
 from gputree.backends.routing import Rules
 from gputree.backends.scores import NO_GAIN
-from gputree.engine.criteria import Criterion
 from gputree.engine.frontier import Frontier
 from gputree.engine.search.batch import Batch, Columns, OrderedSearch
-from gputree.engine.search.categorical import (
-    MAX_UNGUARDED_LEVELS,
-    Division,
-    best_division,
-    could_pass_guard,
-    guarded_gain,
-    random_division,
-)
+from gputree.engine.search.categorical import Division, best_division, random_division
 from gputree.engine.search.feature_order import FeatureOrder
 from gputree.engine.search.groups import Groups, with_levels
+from gputree.engine.search.guard import MAX_UNGUARDED_LEVELS, guarded_gains, has_rows_to_spare, row_variances
 from gputree.engine.search.random_search import column_seeds
 from gputree.engine.settings import Settings
 from gputree.engine.table import Table
@@ -54,8 +47,8 @@ def is_guarded(table: Table, settings: Settings, column: int) -> bool:
 
 
 class Splitter:
-    def __init__(self, table: Table, frontier: Frontier, criterion: Criterion, settings: Settings) -> None:
-        self.table, self.frontier, self.criterion, self.settings = table, frontier, criterion, settings
+    def __init__(self, table: Table, frontier: Frontier, settings: Settings) -> None:
+        self.table, self.frontier, self.settings = table, frontier, settings
         self.order = FeatureOrder(table)
         self.n_drawn = settings.max_features or table.n_columns
 
@@ -124,15 +117,15 @@ class Splitter:
             xp.maximum(keys, self.order.keys(draw, part.chosen, gains, loss).max(axis=0), out=keys)
 
         categorical = range(table.n_ordered, table.n_columns)
-        chance_gain: Array = None
+        variances: Array = None
         if any(is_guarded(table, self.settings, column) for column in categorical):
-            chance_gain = self.criterion.chance_gain(batch.segments, batch.scores)
+            variances = row_variances(batch)
 
         def divide(column: int) -> tuple[Division, Array, Array] | None:
             turn = self.order.turns_of(draw, column) % table.n_columns
             drew_it = (turn >= turns.start) & (turn < turns.stop)
             found = self._divide(
-                batch, column, drew_it, chance_gain if is_guarded(table, self.settings, column) else None
+                batch, column, drew_it, variances if is_guarded(table, self.settings, column) else None
             )
             if found is None:
                 return None
@@ -151,11 +144,11 @@ class Splitter:
         return keys
 
     def _divide(
-        self, batch: Batch, column: int, chosen: Array, chance_gain: Array | None
+        self, batch: Batch, column: int, chosen: Array, variances: Array | None
     ) -> tuple[Division, Array, Array] | None:
         """A categorical column's division of the chosen nodes, their numbers, and the gains that compete.
 
-        ``chance_gain`` is given for a guarded column.
+        The rows' ``variances`` are given for a guarded column.
         """
         xp, counts_missing = batch.backend.xp, self.settings.missing != "surrogate"
         columns = Columns.of_span(xp, column, column + 1)
@@ -163,8 +156,8 @@ class Splitter:
         if own is None:
             return None
         cells = self.frontier.cells(own, columns)[0]
-        if chance_gain is not None:
-            hopeful, kept = own.subset(could_pass_guard(own, cells, counts_missing, chance_gain.take(nodes)))
+        if variances is not None:
+            hopeful, kept = own.subset(has_rows_to_spare(own, cells))
             if hopeful is None:
                 return None
             if hopeful is not own:
@@ -177,5 +170,7 @@ class Splitter:
         return (
             division,
             nodes,
-            division.gain if chance_gain is None else guarded_gain(division, chance_gain.take(nodes)),
+            division.gain
+            if variances is None
+            else guarded_gains(groups, division.gain, variances.take(nodes)),
         )
