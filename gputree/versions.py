@@ -3,22 +3,17 @@
 import platform
 from importlib import metadata
 
+import gputree
 from gputree.backends.cpu.threads import thread_count
 from gputree.backends.devices import DeviceError, open_gpu
 from gputree.memory import format_bytes
 
 
-def _version(package: str) -> str:
-    try:
-        return metadata.version(package)
-    except metadata.PackageNotFoundError:
-        return "not installed"
-
-
 def versions() -> dict[str, str]:
     """What ``show_versions`` prints."""
-    report = {
-        package: _version(package) for package in ("gputree", "numpy", "scipy", "scikit-learn", "narwhals")
+    report = {"gputree": gputree.__version__}
+    report |= {
+        package: metadata.version(package) for package in ("numpy", "scipy", "scikit-learn", "narwhals")
     }
     report["python"] = f"{platform.python_version()} on {platform.platform()}"
     report["cpu"] = f"{thread_count(None)} threads"

@@ -43,7 +43,7 @@ def run_step(folder, name, command, limit, **environment):
 def run_checks(folder):
     """These are not timed against a peer, so they share the card."""
     with ThreadPoolExecutor(8) as pool, tempfile.TemporaryDirectory() as empty_cache:
-        commands = {"tests": [*PYTEST, "-m", "gpu", "tests"]}
+        commands = {"tests": [*PYTEST, "-m", "gpu", "--continue-on-collection-errors", "tests"]}
         if sanitizer := shutil.which("compute-sanitizer"):
             for tool in ("memcheck", "racecheck", "synccheck"):
                 commands[tool] = [sanitizer, f"--tool={tool}", "--error-exitcode=1", *SMALL_FITS]

@@ -21,7 +21,16 @@ _CONTENTS = {
     "duration": "durations",
 }
 _DATA_ATTRIBUTES = ("n_features_in_", "feature_names_in_", "n_outputs_", "classes_", "n_classes_")
-_NOT_COPIED = {"n_jobs", "verbose", "warm_start", "oob_score"}  # none of these describes the trees
+# None of these describes the exported trees.
+_NOT_COPIED = {"n_jobs", "verbose", "warm_start", "oob_score", "categorical_features"}
+_NODE_FIELDS = (
+    "feature",
+    "threshold",
+    "impurity",
+    "n_node_samples",
+    "weighted_n_node_samples",
+    "missing_go_to_left",
+)
 
 
 def to_sklearn(model: Any) -> Any:
@@ -48,13 +57,16 @@ def to_sklearn(model: Any) -> Any:
                     f"{names[tree.feature[node]]!r} at {float(tree.threshold[node])!r}. "
                     "Fit on float32 values, or use to_onnx or to_sql."
                 )
+        blank = sklearn.tree.DecisionTreeRegressor(random_state=0).fit(
+            np.zeros((1, model.n_features_in_)), [0]
+        )
         if hasattr(model, "tree_"):
             estimator = _with_parameters(getattr(sklearn.tree, f"DecisionTree{role}"), model)
-            _plant(estimator, model.tree_, model)
+            _plant(estimator, model.tree_, model, blank)
         else:
             is_extra = any(base.__name__.startswith("ExtraTrees") for base in type(model).__mro__)
             family = "ExtraTrees" if is_extra else "RandomForest"
-            estimator = _forest(model, getattr(sklearn.ensemble, family + role))
+            estimator = _forest(model, getattr(sklearn.ensemble, family + role), blank)
     vars(estimator).update({name: getattr(model, name) for name in _DATA_ATTRIBUTES if hasattr(model, name)})
     return estimator
 
@@ -68,12 +80,24 @@ def _with_parameters(kind: type, model: Any) -> Any:
     )
 
 
-def _plant(estimator: Any, tree: Tree, model: Any) -> Any:
+def _copy_unset_state(blank: Any, estimator: Any) -> None:
+    names = vars(blank).keys() - blank.get_params(deep=False).keys()
+    vars(estimator).update({name: None for name in names if getattr(blank, name) is None})
+
+
+def _plant(estimator: Any, tree: Tree, model: Any, blank: Any) -> Any:
+    """``blank`` shows the private state that this version of scikit-learn keeps for plain numbers."""
     nodes = np.zeros(tree.node_count, _tree.NODE_DTYPE)
-    nodes["left_child"], nodes["right_child"] = tree.children_left, tree.children_right
-    for name in set(_tree.NODE_DTYPE.names) - {"left_child", "right_child"}:
-        nodes[name] = getattr(tree, name)
-    estimator.tree_ = _tree.Tree(tree.n_features, tree.n_classes.astype(np.intp), tree.n_outputs)
+    fields = {name: getattr(tree, name) for name in _NODE_FIELDS}
+    fields |= {"left_child": tree.children_left, "right_child": tree.children_right}
+    fields["split_kind"] = np.where(tree.children_left == LEAF, -1, 0)  # from scikit-learn 1.10 on
+    for name in fields.keys() & set(_tree.NODE_DTYPE.names):
+        nodes[name] = fields[name]
+    _copy_unset_state(blank, estimator)
+    per_feature = blank.tree_.__reduce__()[1][3:]
+    estimator.tree_ = _tree.Tree(
+        tree.n_features, tree.n_classes.astype(np.intp), tree.n_outputs, *per_feature
+    )
     estimator.tree_.__setstate__(
         {
             "max_depth": tree.max_depth,
@@ -87,12 +111,15 @@ def _plant(estimator: Any, tree: Tree, model: Any) -> Any:
     return estimator
 
 
-def _forest(model: Any, kind: type) -> Any:
+def _forest(model: Any, kind: type, blank: Any) -> Any:
     trees = model._ensemble.trees
     forest = _with_parameters(kind, model).set_params(n_estimators=len(trees))
+    _copy_unset_state(blank, forest)
     forest.estimator_ = forest.estimator
     shared = {name: getattr(forest, name) for name in forest.estimator_params if name != "random_state"}
-    forest.estimators_ = [_plant(clone(forest.estimator).set_params(**shared), tree, model) for tree in trees]
+    forest.estimators_ = [
+        _plant(clone(forest.estimator).set_params(**shared), tree, model, blank) for tree in trees
+    ]
     if is_classifier(model):
         counts = trees[0].n_classes
         indices = [np.arange(count, dtype=np.float64) for count in counts]  # a forest's trees predict these

@@ -57,7 +57,10 @@ def test_estimator_checks(estimator, check):
 
 @pytest.mark.parametrize("forest", FORESTS)
 def test_parameters_and_defaults_are_scikit_learns(forest):
-    assert getattr(ensemble, forest.__name__)().get_params().items() <= forest().get_params().items()
+    assert (
+        getattr(ensemble, forest.__name__)().get_params().items()
+        <= forest(categorical_features=None).get_params().items()
+    )
 
 
 @pytest.mark.parametrize("forest", FORESTS)

@@ -39,6 +39,7 @@ def test_scikit_learns_parameters_are_all_there(name):
     ours, theirs = (
         list(inspect.signature(getattr(module, name)).parameters) for module in (gputree, sklearn_tree)
     )
+    theirs = [name for name in theirs if name != "fill_colors"]  # newer than 1.9, the reference
     assert ours[: len(theirs)] == theirs
 
 

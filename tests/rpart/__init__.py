@@ -4,8 +4,6 @@ import gzip
 import json
 from pathlib import Path
 
-import pandas as pd
-
 import gputree
 
 FOLDER = Path(__file__).parent
@@ -14,12 +12,16 @@ CASES = sorted(path.name.removesuffix(".csv.gz") for path in FOLDER.glob("*.csv.
 
 def load_case(name):
     """The features as a frame, the target, and rpart's settings and answers."""
+    import pandas as pd
+
     case = json.loads(gzip.decompress((FOLDER / f"{name}.json.gz").read_bytes()))
     table = pd.read_csv(FOLDER / f"{name}.csv.gz", keep_default_na=False, na_values=[""])
     return table[case["features"]], table[case["target"]].to_numpy(), case
 
 
 def holdout_frame(case):
+    import pandas as pd
+
     return pd.DataFrame(case["holdout"]["rows"], columns=case["features"])
 
 
