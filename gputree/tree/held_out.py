@@ -106,8 +106,8 @@ class HeldOutLoss:
             )
             for count in np.bincount(depths)[::-1].cumsum()[::-1].tolist():
                 nodes = nodes[:count]
-                losses = sum(loss(own[:count], nodes) for loss, own in zip(row_losses, y, strict=True))
-                losses = losses / (self.unit * tree.n_outputs)
+                total = sum(loss(own[:count], nodes) for loss, own in zip(row_losses, y, strict=True))
+                losses = total / (self.unit * tree.n_outputs)
                 np.add.at(sums[0], nodes, plain[:count] * losses)
                 np.add.at(sums[1], nodes, weighted := squared[:count] * losses)
                 np.add.at(sums[2], nodes, weighted * losses)
