@@ -10,6 +10,14 @@ from pathlib import Path
 
 from benchmarks.contenders import OURS, OURS_ALONE, SKLEARN
 
+TITLES = {
+    "tree_fit": "Fitting a tree",
+    "tree_use": "Using a tree",
+    "ensembles": "Forests and boosting",
+    "scores": "Held-out scores",
+    "gpu": "On the GPU",
+}
+
 
 def by_suite(results):
     """{suite: {work: {contender: benchmark}}}"""
@@ -40,19 +48,18 @@ def _row(work, entries):
     others = []
     for name, entry in entries.items():
         if name not in (OURS, OURS_ALONE):
-            ratio = (
-                ""
-                if "score" in entry["extra_info"]
-                else f" (**{entry['stats']['min'] / ours['stats']['min']:.3g}x**)"
+            ratio = entry["stats"]["min"] / ours["stats"]["min"]
+            verdict = (
+                f" (gputree **{ratio:.1f}x** faster)" if ratio >= 1 else f" (gputree {1 / ratio:.1f}x slower)"
             )
-            others.append(f"{name} {_cell(entry)}{ratio}")
+            others.append(f"{name} {_cell(entry)}{'' if 'score' in entry['extra_info'] else verdict}")
     return f"| {work} | {own} | {'; '.join(others)} |"
 
 
 def tables(results):
     lines = []
-    for suite, works in by_suite(results).items():
-        lines += [f"### {suite}", "", "| work | gputree | beside it |", "| --- | --- | --- |"]
+    for suite, works in sorted(by_suite(results).items(), key=lambda item: list(TITLES).index(item[0])):
+        lines += [f"### {TITLES[suite]}", "", "| work | gputree | beside it |", "| --- | --- | --- |"]
         lines += [*(_row(work, entries) for work, entries in works.items() if OURS in entries), ""]
     return "\n".join(lines)
 

@@ -21,6 +21,15 @@ def data(n_rows, n_columns, seed=0):
     return X, X[:, 0] * X[:, 1] + X[:, -1] + rng.normal(size=n_rows)
 
 
+def peak_of(function, *arguments):
+    tracemalloc.start()
+    try:
+        function(*arguments)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
 def allowance(X, model):
     """20 bytes a cell and 192 a row, and the tree."""
     arrays = [*vars(model.tree_).values(), *vars(model.tree_.rules).values()]
@@ -28,19 +37,21 @@ def allowance(X, model):
 
 
 @pytest.mark.parametrize("n_classes", [None, 2, 10])
-@pytest.mark.parametrize(("shape", "depth"), [((200_000, 28), 6), ((600_000, 2), None), ((4000, 1000), 6)])
+@pytest.mark.parametrize(("shape", "depth"), [((200_000, 28), 6), ((600_000, 2), 18), ((4000, 1000), 6)])
 def test_host_memory_stays_within_its_bound(shape, depth, n_classes):
     X, y = data(*shape)
     kind = DecisionTreeRegressor
     if n_classes:
         kind, y = DecisionTreeClassifier, (y * 2).astype(int) % n_classes
-    tracemalloc.start()
-    try:
-        model = kind(max_depth=depth or 18, device="cpu", n_jobs=2).fit(X, y)
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert 8 * X.size < peak <= allowance(X, model)
+    model = kind(max_depth=depth, device="cpu", n_jobs=2)
+    assert 8 * X.size < peak_of(model.fit, X, y) <= allowance(X, model)
+
+
+@pytest.mark.parametrize("n_jobs", [2, 16])
+def test_many_threads_on_weighted_classes_stay_within_the_bound(n_jobs):
+    X, y = data(600_000, 28)
+    model = DecisionTreeClassifier(max_depth=1, device="cpu", n_jobs=n_jobs)
+    assert peak_of(model.fit, X, (y * 2).astype(int) % 10, abs(y)) <= allowance(X, model)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -63,11 +63,9 @@ class Table:
 
     def sorted_columns(self) -> Array:
         """The cells of all but the few-valued columns: the caller's own, unless the table is reused."""
-        cells = (
-            self.backend.presort(self.X, self.features[self.n_few_valued :])
-            if self._sorted is None
-            else self._sorted
-        )
+        if self._sorted is not None:
+            return self._sorted
+        cells = self.backend.presort(self.X, self.features[self.n_few_valued :])
         if self.reused:
             self._sorted = cells
         return cells

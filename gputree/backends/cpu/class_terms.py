@@ -55,8 +55,10 @@ class ClassTerms:
             order = labels.take(own_slots, mode="wrap").argsort(axis=1, kind="stable")
             order += np.arange(0, order.size, own.length)[:, None]
             if not same_for_all_columns:
-                weights, is_missing = np.ones_like(order), None
-                if scores.weights is not None:
+                steps, is_missing = [], None  # the last column's go before the next are made
+                if scores.weights is None:
+                    weights = np.ones_like(order)
+                else:
                     weights = scores.weights[slots].take(own_slots.take(order))
                 if missing != Missing.RIGHT:
                     is_missing = (cells[part] >= MISSING_RANK << 32).take(order)
@@ -74,6 +76,13 @@ class ClassTerms:
         self.wholes = [term[0] for term in whole]
         if missing == Missing.IGNORED:
             self.wholes = [np.concatenate(term) for term in zip(*wholes, strict=True)]
+
+    @staticmethod
+    def slot_bytes(scores: Scores, missing: Missing) -> int:
+        """About the most memory that the terms of one column take for each slot, as they are made."""
+        return len(scores.class_channels) * 24 + (
+            40 if scores.weights is None and missing == Missing.RIGHT else 88
+        )
 
     def _pack(self, terms: Terms) -> Terms:
         return [(terms[0] << _HALF_BITS) + terms[1]] if self._packed else terms
@@ -114,13 +123,11 @@ class _Groups:
         after = class_terms(self.formula, left, runs.spread(total) - left, scale, is_majority)
         initial = class_terms(self.formula, before, total - before, self.scale, self.is_majority)
         whole = class_terms(self.formula, total, np.zeros_like(total), self.scale, self.is_majority)
-        steps = []
         for term, start in zip(after, initial, strict=True):
-            step = np.empty_like(term)
-            np.subtract(term[:, 1:], term[:, :-1], out=step[:, 1:])
-            step[:, runs.starts] = term[:, runs.starts] - start
-            steps.append(step)
-        return steps, [self._per_node(term) for term in initial], [self._per_node(term) for term in whole]
+            first = term[:, runs.starts] - start
+            term[:, 1:] = np.diff(term)
+            term[:, runs.starts] = first
+        return after, [self._per_node(term) for term in initial], [self._per_node(term) for term in whole]
 
     def _per_node(self, per_group: Array) -> Array:
         sums = np.zeros((len(per_group), self.n_nodes), dtype=np.int64)

@@ -12,6 +12,7 @@ from gputree.typing import Array
 
 _TILE_COLUMNS = 16
 """What depends on the position alone is computed once for this many columns."""
+_SPARE_CELL_BYTES, _SPARE_ROW_BYTES = 4, 64
 _SPARSE_TIES = 0.8
 """When more of a tile's cells than this equal the next, only the others are scored."""
 
@@ -102,11 +103,21 @@ class Scan:
             widest = max(width, BLOCK_CELLS // length)
             if length * n_columns > BLOCK_CELLS:
                 # Share a large node among the threads, and bound the class terms, which span whole nodes.
-                shares = workers.count * (1 if self.scores.labels is None else 4) * length / n_slots
+                shares = (
+                    workers.count
+                    * (1 if self.scores.labels is None else 4 if self.scores.weights is None else 8)
+                    * length
+                    / n_slots
+                )
                 widest = min(widest, max(int(np.ceil(n_columns / shares)), BLOCK_CELLS // length))
             jobs += [(columns, nodes, slots) for columns in even_slices(n_columns, widest)]
         jobs.sort(key=lambda job: job[2].start - job[2].stop)
-        workers.map(self._scan_nodes, jobs)
+        most_threads, largest = None, jobs[0][2].stop - jobs[0][2].start
+        if self.scores.labels is not None and largest > BLOCK_CELLS:
+            # Each thread's class terms take memory by the node's size; a fit has about this much spare.
+            spare = n_slots * (_SPARE_CELL_BYTES * n_columns + _SPARE_ROW_BYTES)
+            most_threads = max(spare // (largest * ClassTerms.slot_bytes(self.scores, self.missing)), 2)
+        workers.map(self._scan_nodes, jobs, most_threads)
         return self.result
 
     def _missing_sums(self, columns: slice, nodes: slice, slots: slice) -> list[Array]:
@@ -117,9 +128,8 @@ class Scan:
         for part in even_slices(len(cells), BLOCK_CELLS // cells.shape[1]):
             is_missing = cells[part] >= MISSING_RANK << 32
             found = is_missing.reshape(-1).nonzero()[0]
-            edges = found.searchsorted(ends + np.arange(0, is_missing.size, cells.shape[1])[:, None]).reshape(
-                -1
-            )
+            all_ends = ends + np.arange(0, is_missing.size, cells.shape[1])[:, None]
+            edges = found.searchsorted(all_ends.reshape(-1))
             missing_slots = cells[part][is_missing] & SLOT_MASK
             sums[0][part] = np.diff(edges, prepend=0).reshape(-1, len(ends))
             for values, total in zip(self.summands, sums[1:], strict=True):

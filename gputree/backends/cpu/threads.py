@@ -41,7 +41,9 @@ class Workers:
     def chunks(self, count: int, cells_each: int) -> list[slice]:
         return even_slices(count, BLOCK_CELLS // max(cells_each, 1))
 
-    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    def map(
+        self, function: Callable[[Item], Result], items: Iterable[Item], most_threads: int | None = None
+    ) -> list[Result]:
         items = list(items)
         if len(items) < 2 or self.count == 1:
             return [function(item) for item in items]
@@ -59,7 +61,10 @@ class Workers:
             finally:
                 waiting.clear()  # an error or Ctrl-C stops the other threads too
 
-        helpers = [self._pool.submit(work) for _ in range(min(self.count, len(items)) - 1)]
+        helpers = [
+            self._pool.submit(work)
+            for _ in range(min(self.count, len(items), most_threads or self.count) - 1)
+        ]
         work()
         for helper in helpers:
             # A helper that has not started, perhaps because this is a nested call, has nothing left to do.

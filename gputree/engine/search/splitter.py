@@ -105,40 +105,30 @@ class Splitter:
             columns = Columns(self.order.columns_at(draw, xp.arange(turns.start, turns.stop)[:, None]))
         else:
             columns = Columns.of_span(xp, 0, table.n_ordered)
-        copies_cells = sampled or table.is_binned
-        for part in (
-            column_parts(table, columns, batch.segments.length if copies_cells else len(keys))
-            if table.n_ordered
-            else ()
-        ):
+        entries_each = batch.segments.length if sampled or table.is_binned else len(keys)  # cells or gains
+        for part in column_parts(table, columns, entries_each) if table.n_ordered else ():
             gains = search.gains(batch, part)
             if sampled and table.n_ordered < table.n_columns:
                 gains = xp.where(part.chosen < table.n_ordered, gains, NO_GAIN)
             xp.maximum(keys, self.order.keys(draw, part.chosen, gains, loss).max(axis=0), out=keys)
 
         categorical = range(table.n_ordered, table.n_columns)
-        variances: Array = None
-        if any(is_guarded(table, self.settings, column) for column in categorical):
-            variances = row_variances(batch)
+        guarded = [column for column in categorical if is_guarded(table, self.settings, column)]
+        variances = dict.fromkeys(guarded, row_variances(batch) if guarded else None)
 
         def divide(column: int) -> tuple[Division, Array, Array] | None:
             turn = self.order.turns_of(draw, column) % table.n_columns
-            drew_it = (turn >= turns.start) & (turn < turns.stop)
-            found = self._divide(
-                batch, column, drew_it, variances if is_guarded(table, self.settings, column) else None
+            return self._divide(
+                batch, column, (turn >= turns.start) & (turn < turns.stop), variances.get(column)
             )
-            if found is None:
-                return None
-            division, nodes, gains = found
-            own_draw, own_loss = (
-                (draw[0].take(nodes), draw[1].take(nodes)),
-                None if loss is None else loss.take(nodes),
-            )
-            return division, nodes, self.order.keys(own_draw, column, gains, own_loss)
 
         for column, result in zip(categorical, backend.map(divide, categorical), strict=True):
             if result is not None:
-                division, nodes, own_keys = result
+                division, nodes, gains = result
+                own_draw = draw[0].take(nodes), draw[1].take(nodes)
+                own_keys = self.order.keys(
+                    own_draw, column, gains, None if loss is None else loss.take(nodes)
+                )
                 keys[nodes] = xp.maximum(keys.take(nodes), own_keys)
                 divisions.append((column, division))
         return keys
@@ -167,10 +157,6 @@ class Splitter:
             division = random_division(groups, uniform(column_seeds(self.table, own, columns.chosen[0])))
         else:
             division = best_division(groups)
-        return (
-            division,
-            nodes,
-            division.gain
-            if variances is None
-            else guarded_gains(groups, division.gain, variances.take(nodes)),
-        )
+        if variances is None:
+            return division, nodes, division.gain
+        return division, nodes, guarded_gains(groups, division.gain, variances.take(nodes))
