@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 
 from gputree.backends.base import Segments
-from gputree.typing import Array
+from gputree.typing import Array, ArrayModule
 
 NO_GAIN = -1.0
 """Stands for "no candidate". A candidate's gain is never negative."""
@@ -88,6 +88,10 @@ class Scores:
         return ([] if self.weights is None else [self.weights]) + [
             self.sums[i] for i in range(len(self.sums))
         ]
+
+    def weighted_signs(self, xp: ArrayModule, outputs: int | slice) -> Array:
+        """For absolute error, each slot's weight, signed by its side of the node's median."""
+        return xp.sign(self.sums[outputs]) * (1 if self.weights is None else self.weights)
 
     def take(self, nodes: Array, slots: Array) -> Scores:
         """The scores of some whole nodes."""

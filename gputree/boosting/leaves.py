@@ -27,6 +27,5 @@ def with_leaf_values(tree: Tree, leaves: np.ndarray, values: np.ndarray) -> Tree
     """Give leaves new values, and every other node the weighted mean of the leaves under it."""
     value, weights = np.zeros(tree.node_count), tree.weighted_n_node_samples
     value[leaves] = values
-    running = np.concatenate([[0.0], (value * (weights / weights[0])).cumsum()])
-    means = (running.take(tree.subtree_ends) - running[:-1]) * (weights[0] / weights)
+    means = tree.subtree_sums(value * (weights / weights[0])) * (weights[0] / weights)
     return replace(tree, value=np.where(tree.children_left == LEAF, value, means).reshape(-1, 1, 1))

@@ -16,6 +16,7 @@ from gputree.boosting.statistics import Groups, mean
 from gputree.engine import Settings, Table, grow
 from gputree.engine.criteria import Newton
 from gputree.engine.footprint import tree_bytes
+from gputree.engine.level import relative_weights
 from gputree.portable_math import mix
 from gputree.tree.pruning import prune
 from gputree.tree.structure import Tree, router_of
@@ -54,9 +55,7 @@ class Sample:
         self.backend, self.X, self.y = backend, X, y
         self.weights, self.weight_unit = None, 1.0
         if weights is not None:
-            self.weight_unit = float(weights.max())
-            if float(weights.min()) < self.weight_unit:
-                self.weights = backend.xp.maximum(weights / self.weight_unit, 1e-280)
+            self.weights, self.weight_unit = relative_weights(backend.xp, weights)
 
     def begin(self, start: np.ndarray, trees: Sequence[Tree], learning_rate: float) -> None:
         backend, xp = self.backend, self.backend.xp

@@ -14,7 +14,7 @@ from uuid import UUID
 import numpy as np
 
 from gputree.data.arrays import array_module, count_each, to_host
-from gputree.data.floats import infinity_error, merged_error, to_floats, widened
+from gputree.data.floats import complex_error, infinity_error, merged_error, to_floats, widened
 from gputree.data.series import Factor, Times, Values, factorize, is_missing, unusable_error
 from gputree.typing import Array
 
@@ -176,7 +176,7 @@ def _parse(value: Any, label: str) -> tuple[Column, float]:
         except OverflowError:
             raise infinity_error(label) from None
     if isinstance(value, numbers.Complex):
-        raise ValueError(f"Complex data not supported: {label} holds complex numbers.")
+        raise complex_error(label)
     raise unusable_error(label, f"a {type(value).__name__}")
 
 

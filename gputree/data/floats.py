@@ -15,7 +15,7 @@ def to_floats(matrix: Array, label: Callable[[int], str]) -> Array:
     """A numeric matrix as native, aligned, contiguous floats; ``label`` names a column in errors."""
     kind, size = matrix.dtype.kind, matrix.dtype.itemsize
     if kind == "c":
-        raise ValueError(f"Complex data not supported: {label(0)} holds complex numbers.")
+        raise complex_error(label(0))
     if size <= 2 or (kind == "f" and size == 4):
         return _cast(matrix, np.float32)
     if kind == "f":
@@ -74,6 +74,10 @@ def refuse_infinite(matrix: Array, label: Callable[[int], str]) -> None:
 
 def infinity_error(label: str) -> ValueError:
     return ValueError(f"{label} contains infinity or a value too large for float64.")
+
+
+def complex_error(label: str) -> ValueError:
+    return ValueError(f"Complex data not supported: {label} holds complex numbers.")
 
 
 def merged_error(label: str) -> ValueError:

@@ -9,7 +9,7 @@ import numpy as np
 from narwhals import dependencies
 
 from gputree.data.arrays import array_module, has_large_values, to_host
-from gputree.data.floats import infinity_error, widened
+from gputree.data.floats import complex_error, infinity_error, widened
 from gputree.typing import Array
 
 _NUMBER_TYPES = (int, float, np.bool_, np.integer, np.float16, np.float32, type(None))
@@ -41,7 +41,7 @@ def read_array(array: Array, label: str) -> Values:
     if kind in "biuf":
         return array
     if kind == "c":
-        raise ValueError(f"Complex data not supported: {label} holds complex numbers.")
+        raise complex_error(label)
     if kind in "mM":
         return Times(array)
     if kind in "US":

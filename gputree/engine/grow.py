@@ -102,13 +102,11 @@ class _Growth:
 
     def _min_weight(self, summary: Summary, root_weight: Array) -> Array | None:
         """The least weight of a leaf, in each node's units."""
-        xp, own = self.xp, summary.scores.min_weight
         if not self.settings.min_weight_fraction_leaf:
-            return own
+            return None
         least = self.settings.min_weight_fraction_leaf * root_weight / summary.weight_unit
         # The allowance keeps a leaf of exactly that weight from being refused over rounding.
-        least = xp.ceil(xp.minimum(least * (1 - 2.0**-44), 2.0**61)).astype(np.int64)
-        return least if own is None else xp.maximum(least, own)
+        return self.xp.ceil(self.xp.minimum(least * (1 - 2.0**-44), 2.0**61)).astype(np.int64)
 
     def _split(self, level: Level, scores: Scores, is_open: Array, stale: Array | None) -> Level | None:
         backend, xp = self.backend, self.xp

@@ -9,10 +9,16 @@ import numpy as np
 
 from gputree.backends.base import Backend, Segments
 from gputree.portable_math import mix
-from gputree.typing import Array
+from gputree.typing import Array, ArrayModule
 
 _MAX_WHOLE_WEIGHT, _MAX_WHOLE_TOTAL = 2**8, 2**26
 """Whole weights within these limits are kept exact. Larger ones would leave the targets too few bits."""
+
+
+def relative_weights(xp: ArrayModule, weights: Array) -> tuple[Array | None, float]:
+    """Positive weights as shares of the heaviest, or None if all are equal, and that heaviest weight."""
+    heaviest = float(weights.max())
+    return None if float(weights.min()) == heaviest else xp.maximum(weights / heaviest, 1e-280), heaviest
 
 
 @dataclass(frozen=True)
@@ -45,14 +51,12 @@ class Root:
             weights = None if weights is None else weights.take(rows)
         unit = 1.0
         if weights is not None:
-            heaviest = float(weights.max())
             whole = xp.minimum(weights, _MAX_WHOLE_WEIGHT).astype(np.int64)
             n_inexact, total = backend.counts(whole != weights, whole)
             if not n_inexact and total <= _MAX_WHOLE_TOTAL:
                 weights = None if total == len(rows) else whole
             else:
-                unit = heaviest
-                weights = None if float(weights.min()) == unit else xp.maximum(weights / unit, 1e-280)
+                weights, unit = relative_weights(xp, weights)
         return cls(rows, targets, weights, unit, seed)
 
     @property

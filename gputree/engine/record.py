@@ -136,6 +136,5 @@ def _depth_first(n_roots: int, parents: Array, widths: Sequence[int]) -> tuple[A
 
 def with_impurity_from_gains(tree: Tree) -> Tree:
     """For a criterion with no impurity: the loss that a node's subtree removes, over its weight."""
-    running = np.concatenate([[0.0], tree.gain.cumsum()])
-    removed = (running.take(tree.subtree_ends) - running[:-1]) * tree.weighted_n_node_samples[0]
+    removed = tree.subtree_sums(tree.gain) * tree.weighted_n_node_samples[0]
     return replace(tree, impurity=removed / tree.weighted_n_node_samples)

@@ -229,6 +229,11 @@ class Classifier(ClassifierMixin, Model):
             )
         return CLASSIFICATION_CRITERIA[self.criterion](n_classes, monotonic=bool(settings.monotonic))
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = tags.target_tags.multi_output
+        return tags
+
     @property
     def _classes(self) -> list[np.ndarray]:
         return [self.classes_] if self.n_outputs_ == 1 else self.classes_

@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.utils import Tags
 from sklearn.utils._param_validation import StrOptions
 
 from gputree.data import class_weights, encode_labels, to_host
@@ -56,11 +55,6 @@ class ForestClassifier(Classifier, Forest):
             "oob_decision_function_": means[:, 0] if means.shape[1] == 1 else means.transpose(0, 2, 1),
             "oob_score_": self._oob_score(_exact_matches, targets[voted], means[voted].argmax(axis=2)),
         }
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = True
-        return tags
 
 
 def _exact_matches(actual: np.ndarray, predicted: np.ndarray) -> float:

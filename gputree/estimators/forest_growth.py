@@ -131,7 +131,7 @@ class Grower:
             report(len(seeds) * (n_slots - n_open) // n_slots)
 
         trees = grow(table, plan.criterion, roots, plan.settings, progress)
-        return [prune(tree, plan.ccp_alpha) for tree in trees] if plan.ccp_alpha else trees
+        return [prune(tree, plan.ccp_alpha) for tree in trees]
 
     def _root(self, backend: Backend, seed: int) -> Root:
         xp, data = backend.xp, self.data

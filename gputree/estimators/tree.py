@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.sparse import csr_matrix
 from sklearn.base import MultiOutputMixin, clone
-from sklearn.utils import Bunch, Tags
+from sklearn.utils import Bunch
 from sklearn.utils._param_validation import Interval, StrOptions, validate_params
 from sklearn.utils.metadata_routing import UNUSED
 
@@ -200,11 +200,6 @@ class DecisionTreeClassifier(Classifier, SingleTree):
         verbose: bool = False,
     ) -> None:
         self._keep_parameters(locals())
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = True
-        return tags
 
 
 class DecisionTreeRegressor(Regressor, SingleTree):

@@ -9,7 +9,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils import Tags
 from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 
 from gputree.backends.base import MAX_SLOTS, Backend
@@ -203,11 +202,6 @@ class DecisionTreeClassifierCV(Classifier, CrossValidatedTree):
         verbose: bool = False,
     ) -> None:
         self._keep_parameters(locals())
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = True
-        return tags
 
 
 class DecisionTreeRegressorCV(Regressor, CrossValidatedTree):

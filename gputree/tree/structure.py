@@ -111,6 +111,11 @@ class Tree:
     def router(self) -> Router:
         return router_of([self])
 
+    def subtree_sums(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        """For each node, the sum of the values in its subtree, its own included."""
+        running = np.concatenate([[0.0], values.cumsum()])
+        return running.take(self.subtree_ends) - running[:-1]
+
     def _count_ancestors(self, among: NDArray[np.bool_]) -> NDArray[np.int64]:
         closed = np.bincount(self.subtree_ends[among], minlength=self.node_count + 1)[:-1]
         return (among - closed).cumsum() - among

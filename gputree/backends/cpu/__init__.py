@@ -21,7 +21,7 @@ from gputree.typing import Array
 @cache
 def _keep_temporaries_mapped() -> None:
     """glibc returns freed memory to the system, to fault it in again for the next block, until it has seen a
-    larger allocation freed. This one is never touched, so it costs nothing, and it can halve a fit's time.
+    larger allocation freed. This one is never touched, so it takes no physical memory.
     """
     np.empty(31 * 2**20, dtype=np.uint8)
 

@@ -97,18 +97,16 @@ class Scan:
     def run(self, workers: Workers) -> Array:
         n_columns, n_slots = self.cells.shape
         width = min(n_columns, max(_TILE_COLUMNS, BLOCK_CELLS // n_slots))
+        jobs_per_thread = 1
+        if self.scores.labels is not None:
+            jobs_per_thread = 4 if self.scores.weights is None else 8
         jobs = []
         for nodes, slots in node_ranges(self.segments, BLOCK_CELLS // width // 2):
             length = slots.stop - slots.start
             widest = max(width, BLOCK_CELLS // length)
             if length * n_columns > BLOCK_CELLS:
                 # Share a large node among the threads, and bound the class terms, which span whole nodes.
-                shares = (
-                    workers.count
-                    * (1 if self.scores.labels is None else 4 if self.scores.weights is None else 8)
-                    * length
-                    / n_slots
-                )
+                shares = workers.count * jobs_per_thread * length / n_slots
                 widest = min(widest, max(int(np.ceil(n_columns / shares)), BLOCK_CELLS // length))
             jobs += [(columns, nodes, slots) for columns in even_slices(n_columns, widest)]
         jobs.sort(key=lambda job: job[2].start - job[2].stop)
@@ -172,9 +170,8 @@ class Scan:
                 running = running_sums(gathered)
                 carries[index] = running[:, -1].copy()
                 left.append(tile.of_cells(running))
-            tile_slots = gathered = running = (
-                None  # the next temporaries reuse this memory while it is cached
-            )
+            # Freed now, so that the next temporaries reuse this memory while it is cached.
+            tile_slots = gathered = running = None
 
             whole = [tile.at(scores.totals[channel]) for channel in range(len(left))]
             if missing is not None:

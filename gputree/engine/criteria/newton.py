@@ -25,8 +25,8 @@ class Newton(Criterion):
     All the trees of a round share one fixed-point scale, so their rows are quantised only once.
     """
 
-    def __init__(self, l2: float, min_hessian: float, gradient_scale: float, hessian_scale: float) -> None:
-        self.l2, self.min_hessian = l2, min_hessian
+    def __init__(self, l2: float, gradient_scale: float, hessian_scale: float) -> None:
+        self.l2 = l2
         self.gradient_scale, self.hessian_scale = gradient_scale, hessian_scale
 
     @classmethod
@@ -38,7 +38,6 @@ class Newton(Criterion):
         hessians: Array | None,
         seeds: Sequence[int],
         l2: float = 0.0,
-        min_hessian: float = 0.0,
     ) -> tuple[Newton, list[Root]]:
         """A round's criterion and roots, from arrays of shape (trees, len(rows)). No Hessians means ones."""
         xp = backend.xp
@@ -51,17 +50,14 @@ class Newton(Criterion):
             Root(rows, sums[tree : tree + 1], None if hessians is None else hessians[tree], 1.0, seed)
             for tree, seed in enumerate(seeds)
         ]
-        return cls(l2, min_hessian, gradient_scale, hessian_scale), roots
+        return cls(l2, gradient_scale, hessian_scale), roots
 
     def describe(self, level: Level, inherit_units: bool) -> Summary:
         xp, segments = level.backend.xp, level.segments
         channels = [segments.sizes[None], segments.sum(level.targets)]
         if level.weights is not None:
             channels.insert(1, segments.sum(level.weights[None]))
-        l2, least = (
-            self.l2 * self.hessian_scale,
-            math.ceil(min(self.min_hessian * self.hessian_scale, 2.0**61)),
-        )
+        l2 = self.l2 * self.hessian_scale
         scores = Scores(
             Formula.NEWTON,
             xp.concatenate(channels),
@@ -69,7 +65,6 @@ class Newton(Criterion):
             level.weights,
             level.targets,
             l2=l2,
-            min_weight=xp.full(segments.count, least, dtype=np.int64) if least > 1 else None,
         )
         slope = self.hessian_scale / self.gradient_scale
         return Summary(

@@ -94,7 +94,7 @@ def _ordering_sums(groups: Groups) -> list[Array]:
     sums = [channels[channel] for channel in scores.sum_channels[:_N_ORDERINGS]]
     if scores.ranks is not None:
         # The share of a level's weight above the node's median is to medians what the mean is to means.
-        above = xp.sign(scores.sums[0]) * (1 if scores.weights is None else scores.weights)
+        above = scores.weighted_signs(xp, 0)
         sums.append(groups.runs.sum(above.take(groups.slots)) * groups.counted)
     for classes in scores.class_channels[:_N_ORDERINGS]:
         remaining, nodes = scores.totals[classes].copy(), xp.arange(groups.by_node.count)

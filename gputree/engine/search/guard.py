@@ -29,7 +29,7 @@ def _additive(scores: Scores, segments: Segments) -> Scores:
     if scores.formula != Formula.ABSOLUTE:
         return scores
     xp = segments.xp
-    sides = xp.sign(scores.sums) * (1 if scores.weights is None else scores.weights)
+    sides = scores.weighted_signs(xp, slice(None))
     totals = xp.concatenate([scores.totals[: scores.sum_channels.start], segments.sum(sides)])
     return replace(scores, sums=sides, totals=totals)
 
