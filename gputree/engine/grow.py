@@ -12,7 +12,7 @@ from gputree.backends.scores import Scores
 from gputree.engine.constraints import LeafBudget, bound_values
 from gputree.engine.criteria import Criterion, Summary
 from gputree.engine.frontier import open_frontier
-from gputree.engine.level import Level, Root, whole_nodes
+from gputree.engine.level import Level, Root, pack_segments
 from gputree.engine.record import Record, with_impurity_from_gains
 from gputree.engine.search.batch import Batch
 from gputree.engine.search.choice import Searches
@@ -119,7 +119,8 @@ class _Growth:
             and _worth_dropping(level, is_open, self.table.n_columns)
         ):
             # A GPU carries closed nodes through one more level, rather than wait to count them.
-            nodes, _, slots = whole_nodes(backend, level.segments, is_open)
+            nodes, n_slots = xp.flatnonzero(is_open), int(level.segments.sizes[is_open].sum())
+            _, slots = pack_segments(backend, level.segments, nodes, n_slots)
             level, scores, is_open = level.take(nodes, slots), scores.take(nodes, slots), is_open.take(nodes)
         self.frontier.follow(level)
         batch = Batch(

@@ -144,13 +144,7 @@ class Level:
         return level
 
 
-def whole_nodes(backend: Backend, segments: Segments, chosen: Array) -> tuple[Array, Segments, Array]:
-    """The chosen nodes, their segments when packed together, and their slots."""
-    n_nodes, n_slots = backend.counts(chosen, segments.sizes * chosen)
-    nodes = backend.select(chosen, n_nodes)
-    packed = backend.segments(segments.sizes.take(nodes), n_slots)
-    return (
-        nodes,
-        packed,
-        backend.xp.arange(n_slots) + packed.spread(segments.starts.take(nodes) - packed.starts),
-    )
+def pack_segments(backend: Backend, segments: Segments, chosen: Array, length: int) -> tuple[Segments, Array]:
+    """The segments of these numbers laid end to end, and the old position of each of their slots."""
+    packed = backend.segments(segments.sizes.take(chosen), length)
+    return packed, backend.xp.arange(length) + packed.spread(segments.starts.take(chosen) - packed.starts)

@@ -10,7 +10,7 @@ import numpy as np
 
 from gputree.backends.base import Backend, Segments
 from gputree.backends.scores import Scores
-from gputree.engine.level import whole_nodes
+from gputree.engine.level import pack_segments
 from gputree.typing import Array, ArrayModule
 
 TIE = 2.0**-36
@@ -33,10 +33,11 @@ class Batch:
 
     def subset(self, chosen: Array) -> tuple[Batch | None, Array]:
         """The chosen nodes, or None if there are none, and their numbers in this batch."""
-        (count,) = self.backend.counts(chosen)
+        count, n_slots = self.backend.counts(chosen, self.segments.sizes * chosen)
         if count in (0, self.segments.count):
             return self if count else None, self.backend.xp.arange(count)
-        nodes, segments, slots = whole_nodes(self.backend, self.segments, chosen)
+        nodes = self.backend.select(chosen, count)
+        segments, slots = pack_segments(self.backend, self.segments, nodes, n_slots)
         subset = Batch(
             self.backend,
             segments,

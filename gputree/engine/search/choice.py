@@ -25,15 +25,15 @@ class Searches(OrderedSearch):
             self._histograms = HistogramSearch(
                 table, learn_missing, monotonic, settings.max_features or table.n_columns
             )
-            self._resorted = SortedSearch(
-                table, frontier if table.is_binned else Resorted(table), learn_missing, monotonic
-            )
+            self._resorted = SortedSearch(table, Resorted(table), learn_missing, monotonic)
 
     def prepare(self, level: Level, scores: Scores, is_open: Array, stale: Array | None) -> bool:
         """Returns whether the level now has histograms, which rely on its nodes staying as they are."""
-        has_histograms = bool(self._n_binned) and self._histograms.build(level, scores, is_open, stale)
-        if self._n_binned:
-            self._binned: OrderedSearch = self._histograms if has_histograms else self._resorted
+        if not self._n_binned:
+            return False
+        self._resorted.frontier.follow(level)
+        has_histograms = self._histograms.build(level, scores, is_open, stale)
+        self._binned: OrderedSearch = self._histograms if has_histograms else self._resorted
         return has_histograms
 
     def gains(self, batch: Batch, columns: Columns) -> Array:

@@ -10,6 +10,7 @@ from gputree.backends.base import MISSING_RANK, SLOT_MASK, Segments
 from gputree.backends.gains import allowed_gains
 from gputree.backends.routing import Rules
 from gputree.backends.scores import Formula
+from gputree.engine.level import pack_segments
 from gputree.engine.search.batch import Batch, ends_a_group
 from gputree.engine.search.medians import Ranges, absolute_gains
 from gputree.engine.table import Table
@@ -69,9 +70,7 @@ class Groups:
         groups = replace(self, channels=self.channels.take(order, axis=1))
         if self.batch.scores.formula != Formula.ABSOLUTE:  # which alone looks at the rows again
             return groups
-        backend = self.batch.backend
-        runs = backend.segments(self.runs.sizes.take(order), self.runs.length)
-        positions = backend.xp.arange(runs.length) + runs.spread(self.runs.starts.take(order) - runs.starts)
+        runs, positions = pack_segments(self.batch.backend, self.runs, order, self.runs.length)
         return replace(groups, slots=self.slots.take(positions), runs=runs)
 
     def _absolute_gains(self, node: Array, left: Ranges, right: Ranges) -> Array:

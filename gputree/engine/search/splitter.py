@@ -55,7 +55,8 @@ class Splitter:
     def find(self, search: OrderedSearch, batch: Batch, is_open: Array) -> Splits:
         table, xp, n_nodes = self.table, batch.backend.xp, batch.segments.count
         divisions: list[tuple[int, Division]] = []
-        keys = self._best_keys(search, batch, range(self.n_drawn), divisions)
+        draw = self.order.draw(batch.seeds)
+        keys = self._best_keys(search, batch, draw, range(self.n_drawn), divisions)
         # A node whose drawn features cannot split it takes the next one that can.
         stuck, drawn = batch, self.n_drawn
         while drawn < table.n_columns:
@@ -63,11 +64,11 @@ class Splitter:
             if subset is None:
                 break
             stuck, turns = subset, range(drawn, min(max(2 * drawn, 8), table.n_columns))
-            keys[stuck.nodes] = self._best_keys(search, stuck, turns, divisions)
+            keys[stuck.nodes] = self._best_keys(search, stuck, self.order.draw(stuck.seeds), turns, divisions)
             drawn = turns.stop
 
         found = (keys >= 0) & is_open
-        column = self.order.column_of_key(self.order.draw(batch.seeds), xp.where(found, keys, -1))
+        column = self.order.column_of_key(draw, xp.where(found, keys, -1))
         rules = Rules.blank(xp, self.settings.n_ranks(table.n_columns), n_nodes)
         rules.feature[0] = table.feature_of.take(column)
         if table.n_ordered:
@@ -94,11 +95,16 @@ class Splitter:
         return Splits(rules, xp.where(found, gain, NO_GAIN), neighbours, saw_missing)
 
     def _best_keys(
-        self, search: OrderedSearch, batch: Batch, turns: range, divisions: list[tuple[int, Division]]
+        self,
+        search: OrderedSearch,
+        batch: Batch,
+        draw: tuple[Array, Array],
+        turns: range,
+        divisions: list[tuple[int, Division]],
     ) -> Array:
         """Each node's best key among the features at these turns; past the draw, its first."""
         table, backend, xp = self.table, batch.backend, batch.backend.xp
-        draw, loss = self.order.draw(batch.seeds), None if turns.start else batch.scores.loss
+        loss = None if turns.start else batch.scores.loss
         sampled = self.n_drawn < table.n_columns
         keys = xp.full(batch.segments.count, -1, dtype=np.int64)
         if sampled:
