@@ -14,7 +14,7 @@ from gputree.data import is_device_array
 from gputree.typing import Array
 
 AUTO_FIT_CELLS = 2_000_000
-"""From this many cells (rows x features x trees) on, "auto" fits host data on a GPU."""
+"""From this many cells in one frontier (rows x features x trees) on, "auto" fits host data on a GPU."""
 AUTO_PREDICT_WALKS = 10_000_000
 """From this many (row, tree) pairs on, a model fitted on a GPU predicts host data there."""
 
@@ -102,7 +102,11 @@ def _fit_on_gpu(backend: CudaBackend, fit: Callable[[Backend], Result]) -> Resul
 def run_fit(
     device: str, n_jobs: int | None, X: Array, n_trees: int, fit: Callable[[Backend], Result]
 ) -> Result:
-    """Call ``fit`` on the device that the user's choice and the size of the job call for."""
+    """Call ``fit`` on the device that the user's choice and the size of the job call for.
+
+    ``n_trees`` counts the trees that can grow side by side. Boosting rounds do not: a GPU pays for its calls
+    at every level of every round, so more rounds never make a small table worth moving.
+    """
     if device.startswith("cuda"):
         return _fit_on_gpu(_find_gpu(_index(device, X)), fit)
     if device == "auto" and (is_device_array(X) or X.size * n_trees >= AUTO_FIT_CELLS):
@@ -123,7 +127,11 @@ def run_predict(
     backend: Backend
     if is_device_array(X):
         with CudaBackend(X.device.id) as backend:
-            return predict(backend, X)
+            try:
+                return predict(backend, X)
+            finally:
+                # X may belong to torch, which reuses a freed tensor's memory without asking our stream.
+                backend.wait()
     if fitted_on != "cpu" and len(X) * n_trees >= AUTO_PREDICT_WALKS:
         try:
             with open_gpu(_index(fitted_on, X)) as backend:

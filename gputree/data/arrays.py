@@ -54,6 +54,22 @@ def device_of(array: Array) -> AbstractContextManager:
     return array.device if _is_cupy(array) else nullcontext()
 
 
+def on_current_gpu(array: Array) -> Array:
+    """A NumPy or CuPy array on the current GPU, copied only if it lies elsewhere."""
+    import cupy
+
+    if not _is_cupy(array) or array.device == cupy.cuda.Device():
+        return cupy.asarray(array)
+    # Each GPU has its own stream, and CuPy orders nothing between the two. The source must be complete
+    # before the copy starts, and must not be freed or changed before the copy ends.
+    with array.device:
+        source = array if array.flags.f_contiguous else cupy.ascontiguousarray(array)
+        cupy.cuda.get_current_stream().synchronize()
+    copy = source.copy(order="A")
+    cupy.cuda.get_current_stream().synchronize()
+    return copy
+
+
 def as_array(x: Any, name: str) -> Array:
     """``x`` as a dense NumPy or CuPy array, on its own device and with every value intact."""
     if type(x) is np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gputree.data.arrays import array_module, as_array, device_of, to_host
+from gputree.data.arrays import array_module, as_array, device_of, on_current_gpu, to_host
 from gputree.data.series import is_series, read_array, read_series
 from gputree.data.targets import as_float64
 from gputree.typing import Array
@@ -67,7 +67,7 @@ def class_weights(
     xp = array_module(codes)
     with device_of(codes):
         if sample_weight is not None:
-            sample_weight = to_host(sample_weight) if xp is np else xp.asarray(sample_weight)
+            sample_weight = to_host(sample_weight) if xp is np else on_current_gpu(sample_weight)
         if class_weight is None:
             return sample_weight
         weights = xp.ones(codes.shape[1], np.float64)

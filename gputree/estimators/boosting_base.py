@@ -117,7 +117,7 @@ class Boosting(Model):
             warnings.warn(message, DataConversionWarning, stacklevel=2)
         loss = self._loss(problem)
         job = partial(self._boost, problem, loss, self._plan(problem, is_warm), is_warm)
-        return self._run(problem, job, self.n_estimators * loss.n_scores)
+        return self._run(problem, job, loss.n_scores)
 
     def _fixed_parameters(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _FIXED_WHEN_WARM if hasattr(self, name)}

@@ -11,6 +11,7 @@ from gputree.backends.cuda.kernels import HISTOGRAM_ROWS, SHARED_COUNTERS, THREA
 from gputree.backends.cuda.segments import DeviceSegments
 from gputree.backends.routing import Router
 from gputree.backends.scores import NO_GAIN, Missing, Scores
+from gputree.data.arrays import on_current_gpu
 from gputree.memory import format_bytes
 from gputree.typing import Array
 
@@ -56,9 +57,13 @@ class CudaBackend(Backend):
     def __exit__(self, *exception: object) -> None:
         self._device.__exit__(*exception)
 
+    def wait(self) -> None:
+        """Return once this device has done all the work given to its current stream."""
+        self.xp.cuda.get_current_stream().synchronize()
+
     def put(self, array: Array) -> Array:
         if not isinstance(array, np.ndarray) or array.size < CHUNK_CELLS:
-            return self.xp.asarray(array)
+            return on_current_gpu(array)
         # asarray would first pin and fill a host buffer of the same size, which takes longer than the copy.
         copy = self.xp.empty(array.shape, array.dtype, order="F" if array.flags.f_contiguous else "C")
         copy.set(array)
