@@ -56,14 +56,20 @@ class Column:
     def __getstate__(self) -> dict:
         return {item.name: getattr(self, item.name) for item in fields(self)}  # not the caches
 
-    def encode(self, values: Values, label: str) -> Array:
+    def encode(self, values: Values, label: str, refuse_unknown: bool = False) -> Array:
         """The floats for new values of this column."""
         if self.kind not in _CONTENTS:
             if self.of_times and (times := _sample_times(values)) and times.aware != self.aware:
                 raise _changed_error(
                     label, _describe(Column("datetime", aware=self.aware)), _describe(_time_column(times))
                 )
-            return self._encode_levels(_as_levels(values, label), label)
+            factor = _as_levels(values, label)
+            if refuse_unknown and (unknown := [each for each in _used(factor) if each not in self._codes]):
+                raise ValueError(
+                    f"{label} holds {unknown[0]!r}, a category not seen in fit. Correct it, or set "
+                    "handle_unknown='missing' to score it as a missing value."
+                )
+            return self._encode_levels(factor, label)
         found, floats = _as_numbers(values, label)
         if found != self and (_used(values) if found is _TEXT else not bool((floats != floats).all())):
             raise _changed_error(label, _describe(self), _describe(found))

@@ -52,7 +52,9 @@ class Schema:
     def __getstate__(self) -> dict:
         return {"names": self.names, "columns": self.columns}  # not the cache
 
-    def encode(self, X: Any, *, check_input: bool = True, owner: str = "the model") -> Array:
+    def encode(
+        self, X: Any, *, check_input: bool = True, handle_unknown: str = "missing", owner: str = "the model"
+    ) -> Array:
         """Encode new rows as ``learn_schema`` encoded the training rows.
 
         Parameters
@@ -61,14 +63,18 @@ class Schema:
             Columns are matched by name if both sides have names, else by position.
         check_input : bool, default=True
             Whether to scan for infinities.
+        handle_unknown : {"missing", "error"}, default="missing"
+            Whether a category not seen at fit is NaN, or raises ``ValueError``.
         owner : str, default="the model"
             The model's name, for error messages.
 
         Returns
         -------
         NumPy or CuPy array of shape (n_rows, n_features)
-            See ``learn_schema``. A level not seen at fit is NaN.
+            See ``learn_schema``.
         """
+        if handle_unknown not in ("missing", "error"):  # set_params after a fit checks nothing
+            raise ValueError(f"handle_unknown must be 'missing' or 'error', not {handle_unknown!r}.")
         table = as_table(X)
         if isinstance(table, Frame) and table.names and self.names and table.names != self.names:
             table = table.select(_match_names(self.names, table.names))
@@ -77,9 +83,11 @@ class Schema:
                 f"X has {table.shape[1]} features, but {owner} is expecting {self.n_features} features "
                 "as input."
             )
-        return _encode(
-            table, self._special, lambda j: self.columns[j].encode(table.read(j), table.label(j)), check_input
-        )
+
+        def encode_column(j: int) -> Array:
+            return self.columns[j].encode(table.read(j), table.label(j), handle_unknown == "error")
+
+        return _encode(table, self._special, encode_column, check_input)
 
     def to_state(self) -> dict:
         """The schema as plain data for JSON. Columns of plain numbers are left out."""

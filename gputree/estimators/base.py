@@ -67,6 +67,16 @@ class Problem:
 Job = Callable[[Backend], dict[str, Any]]
 """Fits on a device, and returns the fitted attributes as host objects."""
 
+_OPTIONAL_ATTRIBUTES = {
+    "feature_names_in_",
+    "oob_decision_function_",
+    "oob_improvement_",
+    "oob_prediction_",
+    "oob_score_",
+    "oob_scores_",
+    "validation_score_",
+}
+"""Only some fits set these, so a refit removes them. Other attributes are overwritten, or are not ours."""
 
 _ENSEMBLES: WeakKeyDictionary[Model, Ensemble] = WeakKeyDictionary()
 """Kept outside the models, so that predicting changes nothing in them and no device array is ever pickled."""
@@ -82,6 +92,7 @@ class Model(Exports, Persistent, BaseEstimator, ABC):
     n_jobs: int | None
     n_outputs_: int
     categorical_features: Any
+    handle_unknown: str
 
     @abstractmethod
     def _encode_y(
@@ -126,7 +137,7 @@ class Model(Exports, Persistent, BaseEstimator, ABC):
         )
 
     def _set_fitted(self, attributes: dict[str, Any]) -> Self:
-        kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}
+        kept = {name: value for name, value in vars(self).items() if name not in _OPTIONAL_ATTRIBUTES}
         self.__dict__ = kept | attributes
         _ENSEMBLES.pop(self, None)
         return self
@@ -147,11 +158,16 @@ class Model(Exports, Persistent, BaseEstimator, ABC):
             kept = _ENSEMBLES[self] = current
         return kept
 
+    def _encode(self, X: Any, check_input: bool = True) -> Array:
+        return self._schema.encode(
+            X, check_input=check_input, handle_unknown=self.handle_unknown, owner=type(self).__name__
+        )
+
     def _predict_with(
         self, X: Any, predict: Callable[[Ensemble, Backend, Array], Array], check_input: bool = True
     ) -> Array:
         ensemble = self._ensemble
-        matrix = self._schema.encode(X, check_input=check_input, owner=type(self).__name__)
+        matrix = self._encode(X, check_input)
         fitted_on = "cpu" if self.device == "cpu" else self.device_
         return run_predict(fitted_on, self.n_jobs, matrix, len(ensemble.trees), partial(predict, ensemble))
 

@@ -225,7 +225,7 @@ class Boosting(Model):
     def _stages(self, X: Any, linked: bool = True) -> Iterator[Array]:
         """The predictions or raw scores after each round, summed in the order that ``predict`` sums them."""
         ensemble, width = self._ensemble, len(self.start_)
-        matrix = self._schema.encode(X, owner=type(self).__name__)
+        matrix = self._encode(X)
         xp = array_module(matrix)
         with device_of(matrix):
             raw = xp.asarray(self.start_)

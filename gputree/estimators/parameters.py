@@ -48,6 +48,7 @@ SHARED_CONSTRAINTS: dict[str, list] = {
     "ccp_alpha": [Interval(Real, 0, None, closed="left")],
     "monotonic_cst": ["array-like", dict, None],
     "categorical_features": [StrOptions({"from_dtype"}), "array-like", None],
+    "handle_unknown": [StrOptions({"missing", "error"})],
     "regularize_categories": ["boolean"],
     "missing": [StrOptions({"learn", "surrogate", "both"})],
     "max_surrogates": [Interval(Integral, 0, None, closed="left")],

@@ -30,7 +30,10 @@ monotonic_cst : array-like of shape (n_features,) or dict, default=None
     dict is keyed by column name. For one output and, in a classifier, the second of two classes.
 categorical_features : "from_dtype", array-like or None, default="from_dtype"
     The columns to split into two sets of levels, by name, index or mask. "from_dtype" takes a frame's text
-    and unordered category columns. A level that was not seen in ``fit`` counts as missing.
+    and unordered category columns.
+handle_unknown : {{"missing", "error"}}, default="missing"
+    Whether predictions score a category that ``fit`` did not see as a missing value, or raise
+    ``ValueError``. A known category in another dtype, letter case or padding is not unknown.
 regularize_categories : bool, default=True
     Keep columns of more than 32 levels from winning splits by chance. False gives the textbook search.
 missing : {{"learn", "surrogate", "both"}}, default="learn"

@@ -99,7 +99,7 @@ def explain(model: Any, row: Any) -> Explanation:
     """See ``Explains.explain``."""
     words = Wording(model)
     tree, X = words.tree, _as_rows(row, model._schema)
-    path = _Path(words, model._schema, X, type(model).__name__)
+    path = _Path(words, model._schema, X, model._encode(X))
     steps, lines, node = [], [], 0
     while tree.children_left[node] != LEAF:
         step, line = path.step(node)
@@ -141,9 +141,9 @@ def _as_rows(row: Any, schema: Schema) -> Any:
 class _Path:
     """Asks the tree's own rules about one row."""
 
-    def __init__(self, words: Wording, schema: Schema, X: Any, owner: str) -> None:
+    def __init__(self, words: Wording, schema: Schema, X: Any, matrix: np.ndarray) -> None:
         self.words, self.backend = words, CpuBackend(1)
-        self.matrix, self.table = schema.encode(X, owner=owner), as_table(X)
+        self.matrix, self.table = matrix, as_table(X)
         self.names = schema.names or words.features
         given = {name: j for j, name in enumerate(self.table.names or ())} if schema.names else {}
         self.positions = [given.get(name, j) for j, name in enumerate(self.names)]

@@ -1,10 +1,13 @@
 """What trees, forests and boosted models share."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import gputree
+from gputree.storage.names import ESTIMATORS
 
 X = np.arange(30.0)[:, None]
 LABELS = np.arange(30) // 10
@@ -58,3 +61,65 @@ def test_missing_groups_are_named(gap):
         gputree.DecisionTreeClassifierCV(cv=2).fit(
             X, LABELS, groups=np.array([*"ab" * 14, "c", gap], dtype=object)
         )
+
+
+def small(name, **parameters):
+    model = getattr(gputree, name)(random_state=0)
+    parameters = {"n_estimators": 3, "cv": 2} | parameters
+    return model.set_params(**{key: parameters[key] for key in parameters.keys() & model.get_params()})
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_handle_unknown_holds_for_every_way_to_predict(name, tmp_path):
+    woods = pd.DataFrame({"wood": np.array(["ash", "elm", "oak"])[LABELS]})
+    new, gap = pd.DataFrame({"wood": ["ash", "yew"]}), pd.DataFrame({"wood": ["ash", None]})
+    strict = small(name, handle_unknown="error").fit(woods, LABELS)
+    assert small(name).fit(woods, LABELS).predict(new).tolist() == strict.predict(gap).tolist()
+
+    strict.save(tmp_path / "model")
+    models = [strict, gputree.load(tmp_path / "model"), pickle.loads(pickle.dumps(strict))]
+    models += [np.ravel(each.estimators_)[0] for each in models if hasattr(each, "estimators_")]
+    models += [strict.prune(0.1)] if hasattr(strict, "prune") else []
+    methods = ["predict", "predict_proba", "decision_function", "apply", "decision_path", "staged_predict"]
+    for method in (getattr(model, each) for model in models for each in methods if hasattr(model, each)):
+        with pytest.raises(ValueError, match="Column 'wood' of X holds 'yew'"):
+            list(method(new))
+
+
+def test_handle_unknown_may_change_after_a_fit():
+    model = gputree.DecisionTreeRegressor().fit([["a"], ["b"]], [0, 1])
+    with pytest.raises(ValueError, match="holds 'c'"):
+        model.set_params(handle_unknown="error").explain(["c"])
+    with pytest.raises(ValueError, match="handle_unknown must be"):
+        model.set_params(handle_unknown="raise").predict([["c"]])
+
+
+@pytest.mark.filterwarnings("ignore:.*never out of bag")
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_a_refit_leaves_nothing_of_the_earlier_fit(name):
+    model = small(name, oob_score=True, bootstrap=True, subsample=0.5, n_iter_no_change=2)
+    model.fit(pd.DataFrame({"x": X[:, 0]}), LABELS)
+    model.set_params(**small(name).get_params()).fit(X, LABELS)
+    assert vars(model).keys() == vars(small(name).fit(X, LABELS)).keys()
+
+
+class Shrunk(gputree.RandomForestRegressor):
+    def __init__(self, lambda_=0.5, n_estimators=2):
+        super().__init__(n_estimators)
+        self.lambda_ = lambda_
+
+    def fit(self, X, y):
+        self.first_ = gputree.DecisionTreeRegressor(max_depth=1).fit(X, y)
+        self.seen_ = {"rows": range(len(y))}
+        return super().fit(X, y - self.lambda_ * self.first_.predict(X))
+
+    def predict(self, X):
+        return super().predict(X) + self.lambda_ * self.first_.predict(X)
+
+
+def test_a_subclass_keeps_its_attributes_and_parameters_through_fit_and_pickle():
+    model = Shrunk(lambda_=0.25).fit(X, LABELS).fit(X, LABELS)
+    for twin in (model, pickle.loads(pickle.dumps(model))):
+        assert twin.get_params() == {"lambda_": 0.25, "n_estimators": 2}
+        assert list(twin.seen_["rows"]) == list(range(30))
+        assert twin.predict(X).tolist() == model.predict(X).tolist()
