@@ -68,6 +68,7 @@ Job = Callable[[Backend], dict[str, Any]]
 """Fits on a device, and returns the fitted attributes as host objects."""
 
 _OPTIONAL_ATTRIBUTES = {
+    "_fitted_with_",
     "feature_names_in_",
     "oob_decision_function_",
     "oob_improvement_",
@@ -77,6 +78,9 @@ _OPTIONAL_ATTRIBUTES = {
     "validation_score_",
 }
 """Only some fits set these, so a refit removes them. Other attributes are overwritten, or are not ours."""
+
+_NOT_RECORDED = {"categorical_features", "client", "cv", "init", "oob_score"}
+"""No picture or export reads these parameters, and they may hold objects that a file cannot."""
 
 _ENSEMBLES: WeakKeyDictionary[Model, Ensemble] = WeakKeyDictionary()
 """Kept outside the models, so that predicting changes nothing in them and no device array is ever pickled."""
@@ -108,6 +112,18 @@ class Model(Exports, Persistent, BaseEstimator, ABC):
         self.__dict__.update(
             (name, value) for name, value in arguments.items() if name not in ("self", "__class__")
         )
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """When a fitted model's parameter changes, ``_fitted_with_`` records the value that the fit used."""
+        own = self.__dict__
+        is_recorded = name in self._parameter_constraints and name not in _NOT_RECORDED
+        if is_recorded and name in own and "_schema" in own:
+            own["_fitted_with_"] = {name: own[name]} | own.get("_fitted_with_", {})
+        super().__setattr__(name, value)
+
+    def _fitted_parameters(self) -> dict[str, Any]:
+        """The parameters that describe the trees, which pictures and exports read."""
+        return self.get_params(deep=False) | vars(self).get("_fitted_with_", {})
 
     def _problem(self, X: Any, y: Any, sample_weight: Any) -> Problem:
         self._validate_params()
