@@ -72,7 +72,7 @@ def to_sklearn(model: Any) -> Any:
 
 
 def _with_parameters(kind: type, model: Any) -> Any:
-    ours = model.get_params(deep=False)
+    ours = model._fitted_parameters()
     if hasattr(model, "ccp_alpha_"):
         ours["ccp_alpha"] = model.ccp_alpha_
     return kind(
@@ -136,8 +136,9 @@ def _boosted(model: Any, kind: type) -> Any:
     width = len(ensemble.start)
     # Only the link affects predictions, so the default loss can stand in for Huber's.
     loss: dict[str, Any] = {"loss": "poisson"} if ensemble.link == "exp" else {}
-    if ensemble.link == "identity" and model.loss in ("absolute_error", "quantile"):
-        loss = {"loss": model.loss, "quantile": model.alpha if model.loss == "quantile" else None}
+    ours = model._fitted_parameters()
+    if ours["loss"] in ("absolute_error", "quantile"):
+        loss = {"loss": ours["loss"], "quantile": ours["alpha"] if ours["loss"] == "quantile" else None}
     estimator = kind(max_iter=1, early_stopping=False, learning_rate=ensemble.learning_rate, **loss)
     # Fitting a row a class lets scikit-learn set up its own private state.
     y = np.arange(1, max(width, 2) + 1)

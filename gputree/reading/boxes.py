@@ -37,7 +37,6 @@ class Boxes:
     """The contents of each node's box. The options are those of ``plot_tree``."""
 
     words: Wording
-    criterion: str
     label: str
     filled: bool
     impurity: bool
@@ -90,17 +89,14 @@ class Boxes:
     def _statistics(self, node: int) -> list[tuple[str, str]]:
         words, tree = self.words, self.words.tree
         count = tree.n_node_samples[node]
-        rows = [(self.criterion, self._number(tree.impurity[node]))] * self.impurity
+        rows = [(words.criterion, self._number(tree.impurity[node]))] * self.impurity
         rows.append(("samples", f"{count / tree.n_node_samples[0]:.1%}" if self.proportion else str(count)))
         prediction = words.prediction(node, self.precision)
         if words.classes is None:
             return [*rows, ("value", prediction)]
         weight = 1.0 if self.proportion else tree.weighted_n_node_samples[node]
-        outputs = (
-            joined([self._number(weight * share) for share in own], _VALUE_WIDTH)
-            for own in words.shares(node)
-        )
-        return [*rows, ("value", f"[{'], ['.join(outputs)}]"), ("class", prediction)]
+        totals = words.class_totals(node, weight, lambda own: joined([*map(self._number, own)], _VALUE_WIDTH))
+        return [*rows, ("value", totals), ("class", prediction)]
 
     def _number(self, number: float) -> str:
         text = rounded_text(number, self.precision)

@@ -9,6 +9,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.font_manager import FontProperties
 from matplotlib.text import Text
 
+from gputree.reading.axes import PRUNING, TREE, current_axes
 from gputree.reading.boxes import INK, LINE, Boxes
 from gputree.reading.layout import GAP_ACROSS, GAP_DOWN, Layout, lay_out
 
@@ -69,12 +70,11 @@ def _line_width(fontsize: float) -> float:
 
 def draw(boxes: Boxes, max_depth: int, legible: bool, rounded: bool, ax: Any, fontsize: Any) -> list:
     """Draw as many levels, up to ``max_depth``, as there is room for in legible or in any text."""
-    is_own_figure = False
-    if ax is None:
+    ax = ax or current_axes(unless_holding=PRUNING)
+    if is_own_figure := ax is None:
         from matplotlib import pyplot
 
-        is_own_figure = not pyplot.get_fignums()
-        ax = pyplot.figure(layout="none").add_axes((0, 0, 1, 1)) if is_own_figure else pyplot.gca()
+        ax = pyplot.figure(layout="none").add_axes((0, 0, 1, 1))
     ax.clear()
     ax.set_axis_off()
     largest = FontProperties(
@@ -141,5 +141,5 @@ def _connect(ax: Any, boxes: Boxes, layout: Layout) -> dict[Text, np.ndarray]:
         answer = "yes" if tree.children_left[parent] == node else "no"
         label = ax.annotate(answer, ((x + parent_x) / 2, bend - 0.85), color=LINE, **_PLAIN)
         rooms[label] = np.array([max(abs(x - parent_x), 2.0), 1.7])
-    ax.add_collection(LineCollection(edges, colors=LINE, zorder=1), autolim=False)
+    ax.add_collection(LineCollection(edges, colors=LINE, zorder=1, gid=TREE), autolim=False)
     return rooms

@@ -59,7 +59,7 @@ def export_graphviz(
         The DOT text, if there is no ``out_file``.
     """
     words = picture_wording(decision_tree, feature_names, class_names, float32)
-    boxes = Boxes(words, decision_tree.criterion, label, filled, impurity, node_ids, proportion, precision)
+    boxes = Boxes(words, label, filled, impurity, node_ids, proportion, precision)
     tree = words.tree
     depth = tree.max_depth if max_depth is None else max_depth
     font = f'fontname={_quoted(fontname)}, fontcolor="{INK}"'

@@ -56,7 +56,8 @@ def plot_tree(
     precision : int, default=3
         The digits of values and impurities. Thresholds are never rounded.
     ax : matplotlib Axes, default=None
-        Cleared first. By default the current axes or, if no figure is open, a new one of the tree's size.
+        Cleared first. By default the current axes. If there are none, or they hold a pruning curve, a new
+        figure of the tree's size.
     fontsize : float, default=None
         The largest size to use. Text shrinks to fit whenever the figure is drawn.
     float32 : bool, default=False
@@ -70,7 +71,7 @@ def plot_tree(
     from gputree.reading.drawing import draw  # imports matplotlib
 
     words = picture_wording(decision_tree, feature_names, class_names, float32)
-    boxes = Boxes(words, decision_tree.criterion, label, filled, impurity, node_ids, proportion, precision)
+    boxes = Boxes(words, label, filled, impurity, node_ids, proportion, precision)
     limit = _AUTO_DEPTH if max_depth == "auto" else max_depth
     depth = words.tree.max_depth if limit is None else min(limit, words.tree.max_depth)
     return draw(boxes, depth, max_depth == "auto", rounded, ax, fontsize)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from gputree.reading.axes import PRUNING, TREE, current_axes, holds
 from gputree.reading.boxes import LINE
 
 _CURVE, _CHOICE = "#2f6fad", "#d9730d"
@@ -18,7 +19,7 @@ def plot_pruning(model: Any, *, ax: Any = None) -> Any:
     ----------
     model : fitted DecisionTreeClassifierCV or DecisionTreeRegressorCV
     ax : matplotlib Axes, default=None
-        By default, the current axes.
+        Cleared if they hold a tree. By default the current axes or, if those hold a tree, a new figure.
 
     Returns
     -------
@@ -33,7 +34,9 @@ def plot_pruning(model: Any, *, ax: Any = None) -> Any:
     if ax is None:
         from matplotlib import pyplot
 
-        ax = pyplot.gca()
+        ax = current_axes(unless_holding=TREE) or pyplot.subplots()[1]
+    elif holds(ax, TREE):
+        ax.clear()
     alphas, leaves, loss, error = (
         np.asarray(model.cv_results_[key]) for key in ("ccp_alpha", "n_leaves", "mean_loss", "std_error")
     )
@@ -44,7 +47,8 @@ def plot_pruning(model: Any, *, ax: Any = None) -> Any:
     linear_end = 10 ** np.floor(np.log10(smallest))
     ax.set_xscale("symlog", linthresh=linear_end, linscale=0.6)
 
-    ax.plot(alphas, loss, marker="." if len(alphas) <= _MOST_DOTS else "", color=_CURVE, label="mean loss")
+    marker = "." if len(alphas) <= _MOST_DOTS else ""
+    ax.plot(alphas, loss, marker=marker, color=_CURVE, label="mean loss", gid=PRUNING)
     ax.fill_between(
         alphas, loss - error, loss + error, color=_CURVE, alpha=0.18, lw=0, label="standard error"
     )

@@ -98,7 +98,5 @@ def _leaf(words: Wording, node: int, decimals: int, show_weights: bool) -> str:
     if not show_weights:
         return f"class: {prediction}"
     weight = words.tree.weighted_n_node_samples.item(node)
-    outputs = (
-        joined([rounded_text(weight * share, decimals) for share in own]) for own in words.shares(node)
-    )
-    return f"weights: [{'], ['.join(outputs)}] class: {prediction}"
+    totals = words.class_totals(node, weight, lambda own: joined([rounded_text(x, decimals) for x in own]))
+    return f"weights: {totals} class: {prediction}"

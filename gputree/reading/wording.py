@@ -1,6 +1,8 @@
 """The words for a tree's rules and predictions, shared by text, pictures and explanations."""
 
 import math
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,7 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from gputree.data import Schema
+from gputree.reading.unclipped import unclipped_shares
 from gputree.reading.values import exact_text, float32_text, joined, name_text, rounded_text
 from gputree.tree.structure import Tree
 
@@ -30,7 +33,7 @@ class Wording:
         level_width: int | None = None,
     ) -> None:
         self.tree = _tree_of(model)
-        self.rules = self.tree.rules
+        self.rules, self._model = self.tree.rules, model
         schema: Schema = model._schema
         self.columns, self.float32, self.level_width = schema.columns, float32, level_width
         if feature_names is None:
@@ -91,8 +94,28 @@ class Wording:
         """Whether a row that no rule decides goes to each side."""
         return ("yes", "no") if self.rules.missing_left.item(node) else ("no", "yes")
 
+    @cached_property
+    def criterion(self) -> str:
+        """The name of the nodes' impurity."""
+        return self._model._fitted_parameters()["criterion"]
+
+    @cached_property
+    def _unclipped(self) -> tuple[np.ndarray, np.ndarray] | None:
+        is_constrained = self._model._fitted_parameters().get("monotonic_cst") is not None
+        if is_constrained and self.tree.n_classes.tolist() == [2]:
+            return unclipped_shares(self.tree, self.criterion)
+        return None
+
+    def class_totals(self, node: int, weight: float, write: Callable[[list[float]], str]) -> str:
+        """``weight`` divided among the classes as the node's training rows are, in a list for each output."""
+        lists, between = self.shares(node), ", "
+        if self._unclipped is not None:
+            second, is_certain = (array.item(node) for array in self._unclipped)
+            lists, between = [[1 - second, second], [second, 1 - second]][: 1 if is_certain else 2], " or "
+        return between.join(f"[{write([weight * share for share in own])}]" for own in lists)
+
     def shares(self, node: int) -> list[list[float]]:
-        """For each output, the share of each of its classes."""
+        """For each output, the predicted probability of each of its classes."""
         outputs = self.tree.value[node].tolist()
         return [shares[: len(names)] for shares, names in zip(outputs, self.classes or (), strict=True)]
 

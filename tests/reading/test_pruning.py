@@ -3,7 +3,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from gputree import DecisionTreeRegressor, DecisionTreeRegressorCV, plot_pruning
+from gputree import DecisionTreeRegressor, DecisionTreeRegressorCV, plot_pruning, plot_tree
 from tests.helpers import messy_frame
 
 
@@ -35,3 +35,24 @@ def test_a_path_of_alpha_zero_alone(pyplot):
 def test_a_plain_tree_is_refused():
     with pytest.raises(TypeError, match="DecisionTreeRegressorCV"):
         plot_pruning(DecisionTreeRegressor().fit([[0]], [0]))
+
+
+def test_a_curve_and_a_tree_keep_off_each_others_axes(pyplot):
+    model = DecisionTreeRegressorCV(cv=2, max_depth=2).fit(*messy_frame(n_rows=100))
+    first = plot_tree(model)[0]
+    curve = plot_pruning(model)
+    second = plot_tree(model)[0]
+    assert len({first.axes.figure, curve.figure, second.axes.figure}) == 3
+    assert (len(first.axes.lines), len(curve.lines), len(curve.texts)) == (0, 3, 0)
+    current = second.axes
+    assert plot_tree(model)[0].axes is current  # a tree replaces a tree, as in scikit-learn
+
+
+def test_given_axes_lose_the_other_picture(pyplot):
+    model = DecisionTreeRegressorCV(cv=2, max_depth=2).fit(*messy_frame(n_rows=100))
+    ax = pyplot.subplots()[1]
+    plot_tree(model, ax=ax)
+    plot_pruning(model, ax=ax)
+    assert ax.axison and not ax.texts and not ax.yaxis_inverted()
+    plot_tree(model, ax=ax)
+    assert not ax.lines and not ax.get_title() and ax.get_xscale() == "linear"
