@@ -9,6 +9,32 @@ _FEWEST_ROWS, _FEWEST_COLUMNS = 5000, 6
 """Below these, a second kind of search costs an exact fit more than it saves."""
 
 
+def _quantile_ends(backend: Backend, ranks: Array, n_bins: int) -> Array:
+    """Where each bin ends in a sorted column of more than ``n_bins`` distinct values, as a host array.
+
+    Bins end at quantiles of the rows, after the last row of the quantile's value. A *heavy* value, such as
+    the zero of a mostly-zero column, holds several quantiles but can end only one bin. So it gets a bin to
+    itself, and the quantiles are taken again among the other rows, for the bins that are left.
+    """
+    xp = backend.xp
+    heavy_starts = heavy_stops = np.zeros(0, dtype=np.int64)
+    fixed_ends = np.array([len(ranks)])
+    while True:
+        n_parts = n_bins - len(fixed_ends) + 1
+        skipped = np.concatenate([[0], (heavy_stops - heavy_starts).cumsum()])
+        among_light = (np.arange(1, n_parts) * (len(ranks) - skipped[-1]) - 1) // n_parts
+        positions = among_light + skipped[(heavy_starts - skipped[:-1]).searchsorted(among_light, "right")]
+        quantiles = ranks.take(backend.put(positions))
+        stops = backend.get(xp.searchsorted(ranks, quantiles, side="right"))
+        ends = np.sort(np.concatenate([fixed_ends, stops]))
+        repeated = np.unique(ends[1:][ends[1:] == ends[:-1]])
+        if not len(repeated):
+            return ends
+        starts = backend.get(xp.searchsorted(ranks, ranks.take(backend.put(repeated - 1))))
+        heavy_starts, heavy_stops = np.union1d(heavy_starts, starts), np.union1d(heavy_stops, repeated)
+        fixed_ends = np.union1d(fixed_ends, np.concatenate([starts[starts > 0], repeated]))
+
+
 class Bins:
     """``codes[row, column]`` is the row's bin; missing values take the last of ``count`` bins."""
 
@@ -41,12 +67,7 @@ class Bins:
             if lossless:
                 ends = xp.concatenate([xp.flatnonzero(is_last) + 1, xp.full(1, len(ranks), dtype=np.int64)])
             else:
-                quantiles = ranks.take((xp.arange(1, max_bins + 1) * len(ranks) - 1) // max_bins)
-                # A value that fills a quantile of its own also ends the bin before it.
-                repeated = quantiles[1:] == quantiles[:-1]
-                ends = xp.searchsorted(ranks, quantiles, side="right")
-                ends[1:] = xp.where(repeated, xp.searchsorted(ranks, quantiles[1:]), ends[1:])
-                ends = xp.unique(ends[ends > 0])
+                ends = backend.put(_quantile_ends(backend, ranks, max_bins))
             bins = backend.segments(xp.diff(ends, prepend=0), len(ranks))
             by_column[column][slots[: len(ranks)]] = bins.spread(xp.arange(len(ends)).astype(code_type))
             for side, position in enumerate((bins.starts, ends - 1)):
