@@ -16,6 +16,8 @@ from gputree.backends.routing import LEAF, Router, Rules
 class Tree:
     """A binary tree with the attribute names and shapes of scikit-learn's ``tree_``.
 
+    Its arrays are read-only, because prediction works from cached copies that an edit would not reach.
+
     Attributes
     ----------
     children_left, children_right : ndarray of shape (node_count,)
@@ -48,9 +50,26 @@ class Tree:
     gain: NDArray[np.float64]
     needs_float64: NDArray[np.bool_]
 
+    def __post_init__(self) -> None:
+        for array in self._arrays():
+            _read_only(array)
+
     def __getstate__(self) -> dict[str, object]:
         """The fields alone: the cached router may hold device arrays."""
         return {item.name: getattr(self, item.name) for item in fields(self)}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        """Unpickled and deep-copied arrays arrive writable."""
+        vars(self).update(state)
+        self.__post_init__()
+
+    def __sizeof__(self) -> int:
+        """Counts the arrays, so that ``sys.getsizeof`` and Dask see the tree's real size."""
+        return object.__sizeof__(self) + sum(array.nbytes for array in self._arrays())
+
+    def _arrays(self) -> list[np.ndarray]:
+        held = [*vars(self).values(), *vars(self.rules).values()]
+        return [array for array in held if isinstance(array, np.ndarray)]
 
     @property
     def feature(self) -> NDArray[np.int64]:
@@ -92,12 +111,12 @@ class Tree:
         last = np.where(self.children_right == LEAF, np.arange(self.node_count), self.children_right)
         while not np.array_equal(further := last.take(last), last):  # doubles its reach each time
             last = further
-        return last + 1
+        return _read_only(last + 1)
 
     @cached_property
     def node_depths(self) -> NDArray[np.int64]:
         """The number of splits above each node."""
-        return self._count_ancestors(self.children_left != LEAF)
+        return _read_only(self._count_ancestors(self.children_left != LEAF))
 
     @cached_property
     def parents(self) -> NDArray[np.int64]:
@@ -105,7 +124,7 @@ class Tree:
         inner = np.flatnonzero(self.children_left != LEAF)
         parents = np.full(self.node_count, -1)
         parents[self.children_left[inner]] = parents[self.children_right[inner]] = inner
-        return parents
+        return _read_only(parents)
 
     @cached_property
     def router(self) -> Router:
@@ -155,4 +174,10 @@ def router_of(trees: Sequence[Tree]) -> Router:
         children == LEAF, np.arange(len(children))[:, None], children + roots.repeat(counts)[:, None]
     )
     rules = trees[0].rules if len(trees) == 1 else Rules.concatenate(np, [tree.rules for tree in trees])
-    return Router(rules, children, roots, np.array([tree.max_depth for tree in trees]))
+    depths = np.array([tree.max_depth for tree in trees])
+    return Router(rules, _read_only(children), _read_only(roots), _read_only(depths))
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    array.setflags(write=False)
+    return array
