@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
 from weakref import WeakKeyDictionary
@@ -15,7 +15,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import UNUSED
 
-from gputree.backends.base import MAX_SLOTS, Backend
+from gputree.backends.base import Backend
 from gputree.backends.devices import check_device, run_fit, run_predict
 from gputree.data import (
     Schema,
@@ -23,46 +23,18 @@ from gputree.data import (
     encode_labels,
     encode_targets,
     encode_weights,
-    is_device_array,
     learn_schema,
     to_host,
 )
 from gputree.data.arrays import array_module, device_of, off_device
-from gputree.engine import Settings, Table
+from gputree.engine import Settings
 from gputree.engine.criteria import Criterion
-from gputree.engine.footprint import fit_bytes
 from gputree.estimators.exporting import Exports
 from gputree.estimators.parameters import CLASSIFICATION_CRITERIA, REGRESSION_CRITERIA, SHARED_CONSTRAINTS
 from gputree.estimators.persistence import Persistent
+from gputree.training.problem import Problem
 from gputree.tree.ensemble import Ensemble
 from gputree.typing import Array
-
-
-@dataclass(frozen=True)
-class Problem:
-    """Training data, checked and encoded."""
-
-    X: Array
-    schema: Schema
-    targets: Array
-    """(outputs, rows): float64 values, or int32 indices into ``classes``."""
-    classes: list[np.ndarray] | None
-    weights: Array | None
-
-    def on(self, backend: Backend, settings: Settings, reused: bool = False) -> tuple[Table, Problem]:
-        """The table, and this problem with its arrays on the backend's device."""
-        n_rows, n_columns = self.X.shape
-        if n_rows > MAX_SLOTS:
-            raise ValueError(f"X has {n_rows} rows, and at most {MAX_SLOTS} are supported.")
-        needed = fit_bytes(backend, n_rows, n_columns, len(self.targets), settings, reused)
-        is_moved = is_device_array(self.X) == (backend.name == "cpu")
-        backend.require_memory(
-            needed + is_moved * self.X.nbytes, f"Fitting {n_rows} rows of {n_columns} columns"
-        )
-        weights = None if self.weights is None else backend.put(self.weights)
-        table = Table(backend, self.X, self.schema.n_levels, settings, weights, reused)
-        return table, replace(self, X=table.X, targets=backend.put(self.targets), weights=weights)
-
 
 Job = Callable[[Backend], dict[str, Any]]
 """Fits on a device, and returns the fitted attributes as host objects."""

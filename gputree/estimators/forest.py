@@ -11,8 +11,8 @@ from sklearn.utils._param_validation import StrOptions
 from gputree.data import class_weights, encode_labels, to_host
 from gputree.estimators.base import Classifier, Problem, Regressor
 from gputree.estimators.forest_base import FOREST_CONSTRAINTS, Forest
-from gputree.estimators.forest_sampling import with_balanced_classes
 from gputree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from gputree.training.bags import with_balanced_classes
 from gputree.typing import Array
 
 

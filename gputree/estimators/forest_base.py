@@ -20,12 +20,12 @@ from gputree.data import to_host
 from gputree.engine import Settings
 from gputree.engine.criteria import Criterion
 from gputree.estimators.base import Model, Problem, data_attributes
-from gputree.estimators.cluster import grow_on_cluster
-from gputree.estimators.forest_growth import Grower, Plan
-from gputree.estimators.forest_sampling import Bag, tree_seeds
 from gputree.estimators.parameters import draw_seed, settings_of
 from gputree.estimators.progress import progress_bar
 from gputree.estimators.tree import SingleTree
+from gputree.training.bags import Bag, tree_seeds
+from gputree.training.cluster import grow_on_cluster
+from gputree.training.forest import ForestPlan, Grower
 from gputree.tree.ensemble import Ensemble
 from gputree.tree.paths import path_matrix
 from gputree.tree.structure import Tree, router_of
@@ -122,7 +122,7 @@ class Forest(MultiOutputMixin, Model):
         with CpuBackend(self.n_jobs) as backend:
             return self._set_fitted(data_attributes(problem) | attributes(backend, problem, device, trees))
 
-    def _plan(self, problem: Problem) -> Plan:
+    def _plan(self, problem: Problem) -> ForestPlan:
         n_rows = len(problem.X)
         if self.bootstrap:
             bag = Bag.for_bootstrap(n_rows, problem.weights, self.max_samples)
@@ -134,7 +134,7 @@ class Forest(MultiOutputMixin, Model):
             bag = Bag(n_rows)
         settings = settings_of(self, problem.schema, n_rows, random_cuts=self._splitter == "random")
         criterion = self._criterion(problem, settings)
-        return Plan(settings, criterion, bag, self._balances_draws, float(self.ccp_alpha))
+        return ForestPlan(settings, criterion, bag, self._balances_draws, float(self.ccp_alpha))
 
     def _continued(self, problem: Problem, X: Any) -> Problem:
         """The problem of a warm start, in the codes that the earlier trees know."""

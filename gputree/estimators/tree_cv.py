@@ -19,8 +19,8 @@ from gputree.estimators.base import Classifier, Problem, Regressor
 from gputree.estimators.progress import progress_bar
 from gputree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor, SingleTree
 from gputree.estimators.tree_docs import tree_doc
-from gputree.tree.folds import make_folds
-from gputree.tree.held_out import CLASS_LOSSES, HeldOutLoss
+from gputree.training.folds import make_folds
+from gputree.training.held_out import CLASS_LOSSES, HeldOutLoss
 from gputree.tree.pruning import Floats, Integers, PruningPath
 from gputree.tree.structure import Tree
 

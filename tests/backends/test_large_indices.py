@@ -51,6 +51,7 @@ def test_reading_the_far_end_of_a_matrix(backend_and_view, order):
     X[-1, -1], last = 5, np.array([n_columns - 1])
     assert backend.get(backend.values(view(X), backend.put(np.array([n_rows - 1])), backend.put(last))) == 5
     tree = DecisionTreeRegressor().fit([[0], [5]], [0, 1]).tree_
+    tree.rules.feature.setflags(write=True)
     tree.feature[0] = n_columns - 1
     assert_array_equal(backend.get(backend.leaves(tree.router, view(X)))[-2:, 0], [1, 2])
     if backend.name != "cpu":  # the CPU would first copy all of X

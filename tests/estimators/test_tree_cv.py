@@ -17,7 +17,7 @@ from gputree import (
     DecisionTreeRegressorCV,
 )
 from gputree.estimators import tree_cv
-from gputree.tree.folds import make_folds
+from gputree.training.folds import make_folds
 from tests.helpers import assert_same_tree, messy_frame
 from tests.rpart import load_case, model_like_rpart
 
@@ -204,7 +204,7 @@ def test_batches_and_blocks_do_not_change_the_result(monkeypatch):
     expected = DecisionTreeRegressorCV().fit(*noisy())
     monkeypatch.setattr(tree_cv, "_CPU_BATCH_BYTES", 1)
     assert_same_fit(DecisionTreeRegressorCV().fit(*noisy()), expected)
-    monkeypatch.setattr("gputree.tree.held_out._BLOCK_ROWS", 7)
+    monkeypatch.setattr("gputree.training.held_out._BLOCK_ROWS", 7)
     results = DecisionTreeRegressorCV().fit(*noisy()).cv_results_
     np.testing.assert_allclose(results["mean_loss"], expected.cv_results_["mean_loss"])
 

@@ -180,6 +180,7 @@ def test_exactly_the_depth_first_trees_pass():
 
 def test_what_would_not_load_is_not_stored(tmp_path):
     model, _ = fitted("DecisionTreeRegressor", max_depth=2)
+    model.tree_.children_left.setflags(write=True)
     model.tree_.children_left[1] = 0
     for store in (lambda: model.save(tmp_path / "model"), lambda: pickle.dumps(model)):
         with pytest.raises(ValueError, match=r"cannot be stored.*cycle"):

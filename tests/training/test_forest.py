@@ -8,7 +8,7 @@ from sklearn.base import clone, is_classifier
 from gputree import ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
 from gputree.backends.cpu import CpuBackend
 from gputree.engine import grow
-from gputree.estimators import forest_growth
+from gputree.training import forest
 from tests.helpers import assert_same_tree, messy_frame
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*never out of bag")
@@ -43,16 +43,16 @@ def batches(monkeypatch):
         sizes.append(len(roots))
         return grow(table, criterion, roots, *others)
 
-    monkeypatch.setattr(forest_growth, "grow", counted)
+    monkeypatch.setattr(forest, "grow", counted)
     return sizes
 
 
 @pytest.mark.parametrize("model", MODELS)
 def test_batches_and_threads_do_not_change_the_forest(model, batches, monkeypatch):
     whole = fitted(model, n_jobs=1)
-    monkeypatch.setattr(forest_growth, "THREAD_SLOTS", 1)
+    monkeypatch.setattr(forest, "THREAD_SLOTS", 1)
     assert_same_forest(fitted(model, n_jobs=2), whole)
-    monkeypatch.setattr(forest_growth, "CPU_BATCH_SLOTS", 1)
+    monkeypatch.setattr(forest, "CPU_BATCH_SLOTS", 1)
     assert_same_forest(fitted(model, n_jobs=3), whole)
     assert sorted(batches) == [1, 1, 1, 1, 1, 2, 3, 5]
 
@@ -63,7 +63,7 @@ def test_each_column_is_sorted_once(model, monkeypatch):
     monkeypatch.setattr(
         CpuBackend, "presort", lambda *arguments: features.extend(arguments[2]) or presort(*arguments)
     )
-    monkeypatch.setattr(forest_growth, "THREAD_SLOTS", 1)
+    monkeypatch.setattr(forest, "THREAD_SLOTS", 1)
     fitted(model, n_jobs=3)
     assert sorted(features) == list(range(6))
 
@@ -89,8 +89,8 @@ def test_ctrl_c_stops_the_other_threads_at_their_next_level(monkeypatch):
 
     model = fitted(RandomForestRegressor(), n_jobs=2)
     before = model.estimators_
-    monkeypatch.setattr(forest_growth, "THREAD_SLOTS", 1)
-    monkeypatch.setattr(forest_growth, "grow", interrupted)
+    monkeypatch.setattr(forest, "THREAD_SLOTS", 1)
+    monkeypatch.setattr(forest, "grow", interrupted)
     with pytest.raises(KeyboardInterrupt):
         model.fit(*messy_frame())
     assert not finished and model.estimators_ is before
@@ -129,5 +129,5 @@ def test_a_batch_that_runs_out_of_gpu_memory_is_halved(emulator, monkeypatch):
         return grow(table, criterion, roots, *others)
 
     expected = fitted(RandomForestRegressor(), max_depth=2)
-    monkeypatch.setattr(forest_growth, "grow", cramped)
+    monkeypatch.setattr(forest, "grow", cramped)
     assert_same_forest(fitted(RandomForestRegressor(), max_depth=2, device="cuda"), expected)

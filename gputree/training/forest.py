@@ -17,8 +17,8 @@ from gputree.engine import Root, Settings, grow
 from gputree.engine.criteria import Criterion
 from gputree.engine.footprint import tree_bytes
 from gputree.engine.frontier import keeps_columns_sorted
-from gputree.estimators.base import Problem
-from gputree.estimators.forest_sampling import DRAW_BYTES, Bag
+from gputree.training.bags import DRAW_BYTES, Bag
+from gputree.training.problem import Problem
 from gputree.tree.pruning import prune
 from gputree.tree.structure import Tree
 
@@ -37,7 +37,7 @@ Report = Callable[[int], object]
 
 
 @dataclass(frozen=True)
-class Plan:
+class ForestPlan:
     """All that decides a tree, but for the data and its seed."""
 
     settings: Settings
@@ -50,7 +50,7 @@ class Plan:
 class Grower:
     """One problem on one device, sorted once."""
 
-    def __init__(self, backend: Backend, problem: Problem, plan: Plan) -> None:
+    def __init__(self, backend: Backend, problem: Problem, plan: ForestPlan) -> None:
         self.plan, self.bag = plan, plan.bag.on(backend)
         self.table, self.data = problem.on(backend, plan.settings, reused=True)
         backend.require_memory(

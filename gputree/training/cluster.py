@@ -11,8 +11,8 @@ from gputree.backends.base import Backend, even_slices
 from gputree.backends.cuda import CudaBackend
 from gputree.backends.devices import run_fit
 from gputree.data import to_host
-from gputree.estimators.base import Problem
-from gputree.estimators.forest_growth import Grower, Plan, Report
+from gputree.training.forest import ForestPlan, Grower, Report
+from gputree.training.problem import Problem
 from gputree.tree.structure import Tree
 
 TASKS_PER_WORKER = 4
@@ -23,7 +23,9 @@ _MAX_SHIPMENTS = 3
 class Shipment:
     """What each worker is sent. The sorted table hangs on it, and so goes when Dask releases it."""
 
-    def __init__(self, problem: Problem, plan: Plan, device: str, n_jobs: int | None, n_trees: int) -> None:
+    def __init__(
+        self, problem: Problem, plan: ForestPlan, device: str, n_jobs: int | None, n_trees: int
+    ) -> None:
         self.problem, self.plan = problem, plan
         self.device, self.n_jobs, self.n_trees = device, n_jobs, n_trees
         self._lock = threading.Lock()
@@ -56,7 +58,7 @@ class Shipment:
 def grow_on_cluster(
     client: Any,
     problem: Problem,
-    plan: Plan,
+    plan: ForestPlan,
     seeds: Sequence[int],
     device: str,
     n_jobs: int | None,

@@ -1,0 +1,39 @@
+"""The training data of one fit, and its move to a device."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gputree.backends.base import MAX_SLOTS, Backend
+from gputree.data import Schema, is_device_array
+from gputree.engine import Settings, Table
+from gputree.engine.footprint import fit_bytes
+from gputree.typing import Array
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Training data, checked and encoded."""
+
+    X: Array
+    schema: Schema
+    targets: Array
+    """(outputs, rows): float64 values, or int32 indices into ``classes``."""
+    classes: list[np.ndarray] | None
+    weights: Array | None
+
+    def on(self, backend: Backend, settings: Settings, reused: bool = False) -> tuple[Table, Problem]:
+        """The table, and this problem with its arrays on the backend's device."""
+        n_rows, n_columns = self.X.shape
+        if n_rows > MAX_SLOTS:
+            raise ValueError(f"X has {n_rows} rows, and at most {MAX_SLOTS} are supported.")
+        needed = fit_bytes(backend, n_rows, n_columns, len(self.targets), settings, reused)
+        is_moved = is_device_array(self.X) == (backend.name == "cpu")
+        backend.require_memory(
+            needed + is_moved * self.X.nbytes, f"Fitting {n_rows} rows of {n_columns} columns"
+        )
+        weights = None if self.weights is None else backend.put(self.weights)
+        table = Table(backend, self.X, self.schema.n_levels, settings, weights, reused)
+        return table, replace(self, X=table.X, targets=backend.put(self.targets), weights=weights)
