@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
@@ -26,10 +26,13 @@ class Schema:
         The column names, if X had any.
     columns : tuple of Column
         The meaning of each column.
+    float32_columns : tuple of int, or None
+        The columns that came as float32 or narrower floats; None in a model stored without this record.
     """
 
     names: tuple[str, ...] | None
     columns: tuple[Column, ...]
+    float32_columns: tuple[int, ...] | None = field(default=None, compare=False)
 
     @property
     def n_features(self) -> int:
@@ -50,7 +53,7 @@ class Schema:
         return {j: column for j, column in enumerate(self.columns) if column.kind != "number"}
 
     def __getstate__(self) -> dict:
-        return {"names": self.names, "columns": self.columns}  # not the cache
+        return {item.name: getattr(self, item.name) for item in fields(self)}  # not the cache
 
     def encode(
         self, X: Any, *, check_input: bool = True, handle_unknown: str = "missing", owner: str = "the model"
@@ -159,7 +162,8 @@ def learn_schema(X: Any, categorical_features: Any = "from_dtype") -> tuple[Arra
             raise numerals_error(table.label(j))
         return floats
 
-    return _encode(table, listed or (), learn, True), Schema(table.names, tuple(columns))
+    matrix = _encode(table, listed or (), learn, True)
+    return matrix, Schema(table.names, tuple(columns), table.float32_columns())
 
 
 def _encode(

@@ -1,5 +1,6 @@
 """One view of 2-D input, whether it is an array or a pandas, Polars or Arrow frame."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from typing import Any
@@ -13,6 +14,7 @@ from gputree.data.series import Values, read_array, read_series
 from gputree.typing import Array
 
 _TALL = 20_000  # from this many rows on, a call per column costs less than gathering columns into blocks
+_FLOAT32_NAME = re.compile(r"[fF]loat(16|32)|float\b")  # Arrow's names are "float" and "halffloat"
 
 
 class Table:
@@ -31,6 +33,10 @@ class Table:
     def read(self, j: int) -> Values:
         """The values of column ``j``."""
         return read_array(self.data[:, j], self.label(j))
+
+    def float32_columns(self) -> tuple[int, ...]:
+        """The positions of the columns of float32 or float16."""
+        return tuple(range(self.shape[1])) if self.data.dtype.char in "ef" else ()
 
     def number_blocks(self, skip: Collection[int]) -> Iterator[tuple[list[int], Array]]:
         """Positions and values of numeric columns that can be had many at a time; ``read`` gets the rest."""
@@ -63,6 +69,11 @@ class Frame(Table):
 
     def read(self, j: int) -> Values:
         return read_series(self._series(j), self.label(j))
+
+    def float32_columns(self) -> tuple[int, ...]:
+        dtypes = [dtype or self._series(j).dtype.name for j, dtype in enumerate(self._dtypes())]
+        narrow = {dtype for dtype in set(dtypes) if _FLOAT32_NAME.search(str(dtype))}
+        return tuple(j for j, dtype in enumerate(dtypes) if dtype in narrow)
 
     def number_blocks(self, skip: Collection[int]) -> Iterator[tuple[list[int], Array]]:
         groups = defaultdict(list)

@@ -14,7 +14,10 @@ _MAX_BYTES = 2**31 - 2**26  # a protobuf message ends at 2 GiB, and the operator
 
 
 class Graph:
-    """Values are names; an operand that is not a name becomes a constant."""
+    """Collects operators. ``graph("Add", x, 1.0)`` adds one, and returns the name of its result.
+
+    An operand is the name of an input or of an earlier result. Anything else becomes a constant.
+    """
 
     def __init__(self, prefix: str) -> None:
         self.nodes: list[Any] = []
@@ -27,12 +30,24 @@ class Graph:
 
     def tensor(self, values: Any) -> TensorProto:
         array = np.asarray(values)
-        self._n_bytes += array.nbytes
+        if array.dtype == object:  # each string is written with a tag and its length
+            self._reserve(sum(len(each.encode()) + 6 for each in array.flat))
+        else:
+            self._reserve(array.nbytes)
+        return numpy_helper.from_array(array, self.name())
+
+    def integers(self, values: np.ndarray) -> list[int]:
+        """An attribute that lists integers from 0 up. Each takes a tag byte, and a byte for every 7 bits."""
+        values = values.astype(np.int64)
+        self._reserve(2 * len(values) + sum(int((values >> bits > 0).sum()) for bits in range(7, 63, 7)))
+        return values.tolist()
+
+    def _reserve(self, n_bytes: int) -> None:
+        self._n_bytes += n_bytes
         if self._n_bytes > _MAX_BYTES:
             raise ValueError(
                 "The model needs more than the 2 GiB of an ONNX file. Use fewer or smaller trees."
             )
-        return numpy_helper.from_array(array, self.name())
 
     def constant(self, values: Any) -> str:
         self._constants.append(self.tensor(values))

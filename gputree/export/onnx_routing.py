@@ -10,41 +10,51 @@ from gputree.export.onnx_graph import Graph, declare
 
 
 def reach_leaves(graph: Graph, router: Router, X: str) -> str:
-    """The router's leaf numbers, as int64 (rows, trees), for a matrix of doubles."""
+    """Each row's leaf in each tree, as int64 (rows, trees), in the router's numbering. X holds doubles."""
     needs_loop = router.rules.level_keys.size or has_surrogates(router.rules)
     return (_loop if needs_loop else _tree_ensemble)(graph, router, X)
 
 
 def _tree_ensemble(graph: Graph, router: Router, X: str) -> str:
-    """The standard operator, with each tree's leaf number as a target of its own."""
+    """The standard operator. Each tree is a target of its own, and a leaf's weight is its node's number.
+
+    The operator lists splits and leaves apart. Older versions of onnxruntime take a root for a leaf if its
+    two children have the same position, even in different lists. So the positions are kept different:
+    - two unused leaves come first, which puts a root's leaf child beyond its split child;
+    - a tree that is a lone leaf is written as a split between two copies of that leaf.
+    """
     rules = router.rules
     is_leaf = rules.feature[0] < 0
     is_split = ~is_leaf
-    is_split[router.roots] = True  # a lone leaf is written as a split with itself on both sides
-    leaves, split_number = np.flatnonzero(is_leaf), is_split.cumsum() - 1
+    is_split[router.roots] = True
+    is_lone = is_leaf & is_split
+    n_copies = is_leaf.astype(np.int64) + is_lone
+    unused = np.zeros(2, np.int64)
+    leaves = np.concatenate([unused, np.arange(len(is_leaf)).repeat(n_copies)])
+    split_position = is_split.cumsum() - 1
+    position = np.where(is_leaf, len(unused) + n_copies.cumsum() - n_copies, split_position)
     left, right = router.children[is_split].T
-    number = np.where(is_leaf, is_leaf.cumsum() - 1, split_number)
     reached = graph(
         "TreeEnsemble",
         X,
         n_targets=len(router.roots),
-        tree_roots=split_number[router.roots].tolist(),
+        tree_roots=graph.integers(split_position[router.roots]),
         nodes_modes=graph.tensor(np.zeros(len(left), np.uint8)),  # x <= threshold
-        nodes_featureids=np.maximum(rules.feature[0][is_split], 0).tolist(),
+        nodes_featureids=graph.integers(np.maximum(rules.feature[0][is_split], 0)),
         nodes_splits=graph.tensor(rules.threshold[0][is_split]),
-        nodes_missing_value_tracks_true=rules.missing_left[is_split].astype(int).tolist(),
-        nodes_truenodeids=number[left].tolist(),
-        nodes_trueleafs=is_leaf[left].astype(int).tolist(),
-        nodes_falsenodeids=number[right].tolist(),
-        nodes_falseleafs=is_leaf[right].astype(int).tolist(),
-        leaf_targetids=(router.roots.searchsorted(leaves, side="right") - 1).tolist(),
+        nodes_missing_value_tracks_true=graph.integers(rules.missing_left[is_split]),
+        nodes_truenodeids=graph.integers(position[left]),
+        nodes_trueleafs=graph.integers(is_leaf[left]),
+        nodes_falsenodeids=graph.integers(position[right] + is_lone[right]),
+        nodes_falseleafs=graph.integers(is_leaf[right]),
+        leaf_targetids=graph.integers(router.roots.searchsorted(leaves, side="right") - 1),
         leaf_weights=graph.tensor(leaves.astype(np.float64)),
     )
     return graph("Cast", reached, to=TensorProto.INT64)
 
 
 def _loop(graph: Graph, router: Router, X: str) -> str:
-    """Step all rows down a level at a time, for rules that look up a level or pass to a surrogate."""
+    """Move all rows down one level at a time. This serves splits on categories, and surrogates."""
     shape = graph("Concat", graph("Shape", X, end=1), [len(router.roots)], axis=0)
     roots = graph("Expand", router.roots, shape)
     outer, graph.nodes = graph.nodes, []
@@ -58,7 +68,11 @@ def _loop(graph: Graph, router: Router, X: str) -> str:
 
 
 def _step(graph: Graph, router: Router, X: str, nodes: str) -> str:
-    """Each row's next node. Rules are applied last to first, so the first that decides prevails."""
+    """Each row's next node.
+
+    Start from the default side, and let each surrogate, last to first, and then the split overwrite the
+    answer wherever it can decide.
+    """
     rules, (left, right) = router.rules, router.children.T
     listed_node, listed_rank = np.divmod(rules.level_keys >> 32, len(rules.feature))
     codes = rules.level_keys & SLOT_MASK
@@ -79,7 +93,9 @@ def _step(graph: Graph, router: Router, X: str, nodes: str) -> str:
                 "Where", graph(test, x, threshold), of_node(np.where(goes_left, left, right)), child
             )
         if (listed := listed_rank == rank).any():
-            stride = codes[listed].max() + 2.0  # the spare key takes NaN and every higher code
+            # One table serves all nodes, with the key node * stride + code. Each node's last key is not
+            # in the table, and stands for NaN and for every higher code.
+            stride = codes[listed].max() + 2.0
             is_categorical = exists & np.isnan(rules.threshold[rank])
             first_key = np.where(is_categorical, np.arange(len(left)) * stride, np.nan)
             code = graph("Where", graph("Less", x, stride), x, stride - 1)

@@ -10,6 +10,7 @@ import numpy as np
 
 from gputree.data.columns import Column
 from gputree.export.columns import level_type, mixed_levels_error
+from gputree.reading.values import label_text
 
 INFINITY = "9e999"
 _LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
@@ -39,7 +40,7 @@ def label(value: Any) -> str:
         return f"CAST({int(value)} AS BOOLEAN)"  # in SQLite, TRUE could be a column
     if isinstance(value, int | np.integer):
         return str(value)
-    return double(float(value)) if isinstance(value, float | np.floating) else text(str(value))
+    return double(float(value)) if isinstance(value, float | np.floating) else text(label_text(value))
 
 
 def check_names(names: Sequence[str], used: Iterable[int]) -> None:

@@ -10,6 +10,7 @@ from sklearn.base import is_classifier
 from gputree.export.columns import column_names, level_type, mixed_levels_error, unlike, used_columns
 from gputree.export.onnx_graph import ML_DOMAIN, Graph, declare
 from gputree.export.onnx_routing import reach_leaves
+from gputree.reading.values import label_text
 from gputree.tree.ensemble import Ensemble
 
 _OPSETS = {"": 18, ML_DOMAIN: 5}
@@ -36,14 +37,17 @@ def to_onnx(model: Any, dtype: Any, feature_names: Sequence[str] | None) -> Mode
         outputs.append(declare(name, kind, ["rows", *widths]))
 
     leaves = reach_leaves(graph, ensemble.router, X)
-    predicted = _predict(graph, ensemble, leaves)
+    scores = _scores(graph, ensemble, leaves)
+    predicted = _apply_link(graph, ensemble, scores)
     if is_classifier(model):
         for output, classes in enumerate(model._classes):
             suffix = f"_{output}" if model.n_outputs_ > 1 else ""
             columns = output * ensemble.trees[0].max_n_classes + np.arange(len(classes))
             shares = graph("Gather", predicted, columns, axis=1)
             labels = _labels(classes)
-            likeliest = graph("Gather", labels, graph("ArgMax", shares, axis=1, keepdims=0))
+            # Scores, since two that differ only slightly can give the same probability.
+            best = graph("ArgMax", graph("Gather", scores, columns, axis=1), axis=1, keepdims=0)
+            likeliest = graph("Gather", labels, best)
             publish(f"prediction{suffix}", likeliest, labels.dtype)
             publish(f"probabilities{suffix}", shares, np.float64, len(classes))
     elif model.n_outputs_ == 1:
@@ -62,7 +66,7 @@ def to_onnx(model: Any, dtype: Any, feature_names: Sequence[str] | None) -> Mode
 def _labels(classes: np.ndarray) -> np.ndarray:
     """Numbers and booleans in their own type, and anything else as text."""
     typed = np.array(classes.tolist()) if classes.dtype == object else classes
-    return typed if typed.dtype.kind in "biuf" else np.array([str(each) for each in classes], object)
+    return typed if typed.dtype.kind in "biuf" else np.array([*map(label_text, classes)], object)
 
 
 def _encode_columns(graph: Graph, model: Any, names: list[str], dtype: Any) -> tuple[list[Any], str]:
@@ -89,8 +93,8 @@ def _encode_columns(graph: Graph, model: Any, names: list[str], dtype: Any) -> t
     return inputs, graph("Concat", *encoded, axis=1)
 
 
-def _predict(graph: Graph, ensemble: Ensemble, leaves: str) -> str:
-    """``Ensemble.predict``. Trees are added in turn, so that sums and their ties keep their bits."""
+def _scores(graph: Graph, ensemble: Ensemble, leaves: str) -> str:
+    """The raw scores, with a column for each class. Trees are added in the model's order, to round alike."""
     is_boosted = ensemble.start is not None
     per_round = 1 if ensemble.start is None else len(ensemble.start)
     rounds = [graph.name() for _ in range(len(ensemble.trees) // per_round)]
@@ -103,7 +107,11 @@ def _predict(graph: Graph, ensemble: Ensemble, leaves: str) -> str:
     if not is_boosted:
         return graph("Div", raw, float(len(rounds)))
     if ensemble.link == "logistic":
-        raw = graph("Pad", raw, [0, 1, 0, 0])  # the first class has a score of zero
+        return graph("Pad", raw, [0, 1, 0, 0])  # the first class has a score of zero
+    return raw
+
+
+def _apply_link(graph: Graph, ensemble: Ensemble, scores: str) -> str:
     if ensemble.link == "identity":
-        return raw
-    return graph("Exp", raw) if ensemble.link == "exp" else graph("Softmax", raw, axis=1)
+        return scores
+    return graph("Exp", scores) if ensemble.link == "exp" else graph("Softmax", scores, axis=1)

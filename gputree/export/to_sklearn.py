@@ -1,5 +1,6 @@
 """Fitted scikit-learn estimators that hold a model's trees."""
 
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from sklearn.tree import _tree
 
 from gputree.backends.routing import LEAF
 from gputree.export.columns import column_names, has_surrogates, used_columns
+from gputree.export.float32_thresholds import float32_thresholds
 from gputree.tree.structure import Tree
 
 _CONTENTS = {
@@ -20,12 +22,13 @@ _CONTENTS = {
     "datetime": "dates",
     "duration": "durations",
 }
-_DATA_ATTRIBUTES = ("n_features_in_", "feature_names_in_", "n_outputs_", "classes_", "n_classes_")
-# None of these describes the exported trees.
+_DATA_ATTRIBUTES = ("n_features_in_", "feature_names_in_", "classes_")
+# HistGradientBoosting has neither, and skl2onnx takes an estimator with n_outputs_ for a forest.
+_TREE_ATTRIBUTES = ("n_outputs_", "n_classes_")
+# These parameters do not describe the exported trees.
 _NOT_COPIED = {"n_jobs", "verbose", "warm_start", "oob_score", "categorical_features"}
 _NODE_FIELDS = (
     "feature",
-    "threshold",
     "impurity",
     "n_node_samples",
     "weighted_n_node_samples",
@@ -62,12 +65,13 @@ def to_sklearn(model: Any) -> Any:
         )
         if hasattr(model, "tree_"):
             estimator = _with_parameters(getattr(sklearn.tree, f"DecisionTree{role}"), model)
-            _plant(estimator, model.tree_, model, blank)
+            _set_tree(estimator, model.tree_, model, blank)
         else:
             is_extra = any(base.__name__.startswith("ExtraTrees") for base in type(model).__mro__)
             family = "ExtraTrees" if is_extra else "RandomForest"
             estimator = _forest(model, getattr(sklearn.ensemble, family + role), blank)
-    vars(estimator).update({name: getattr(model, name) for name in _DATA_ATTRIBUTES if hasattr(model, name)})
+    copied = _DATA_ATTRIBUTES + (_TREE_ATTRIBUTES if ensemble.start is None else ())
+    vars(estimator).update({name: deepcopy(getattr(model, name)) for name in copied if hasattr(model, name)})
     return estimator
 
 
@@ -75,21 +79,34 @@ def _with_parameters(kind: type, model: Any) -> Any:
     ours = model._fitted_parameters()
     if hasattr(model, "ccp_alpha_"):
         ours["ccp_alpha"] = model.ccp_alpha_
-    return kind(
-        **{name: ours[name] for name in (kind().get_params(deep=False).keys() - _NOT_COPIED) & ours.keys()}
-    )
+    ours["monotonic_cst"] = _directions(ours["monotonic_cst"], column_names(model._schema))
+    shared = (kind().get_params(deep=False).keys() - _NOT_COPIED) & ours.keys()
+    return kind(**{name: deepcopy(ours[name]) for name in shared})
+
+
+def _directions(monotonic_cst: Any, names: list[str]) -> list[int] | None:
+    """scikit-learn's trees take no dict, and with several classes or outputs not even a list of zeros."""
+    if isinstance(monotonic_cst, dict):
+        monotonic_cst = [monotonic_cst.get(name, 0) for name in names]
+    return [int(each) for each in monotonic_cst] if np.any(monotonic_cst) else None
 
 
 def _copy_unset_state(blank: Any, estimator: Any) -> None:
-    names = vars(blank).keys() - blank.get_params(deep=False).keys()
+    """Add the private attributes that scikit-learn's ``fit`` sets to None, and its ``predict`` reads."""
+    names = vars(blank).keys() - blank.get_params(deep=False).keys() - vars(estimator).keys()
     vars(estimator).update({name: None for name in names if getattr(blank, name) is None})
 
 
-def _plant(estimator: Any, tree: Tree, model: Any, blank: Any) -> Any:
-    """``blank`` shows the private state that this version of scikit-learn keeps for plain numbers."""
+def _set_tree(estimator: Any, tree: Tree, model: Any, blank: Any) -> Any:
+    """Give ``estimator`` this tree.
+
+    ``blank`` is a scikit-learn tree fitted on one row of zeros. The private state differs between versions
+    of scikit-learn, so it is copied from there.
+    """
     nodes = np.zeros(tree.node_count, _tree.NODE_DTYPE)
     fields = {name: getattr(tree, name) for name in _NODE_FIELDS}
     fields |= {"left_child": tree.children_left, "right_child": tree.children_right}
+    fields["threshold"] = float32_thresholds(tree, model._schema)
     fields["split_kind"] = np.where(tree.children_left == LEAF, -1, 0)  # from scikit-learn 1.10 on
     for name in fields.keys() & set(_tree.NODE_DTYPE.names):
         nodes[name] = fields[name]
@@ -118,11 +135,12 @@ def _forest(model: Any, kind: type, blank: Any) -> Any:
     forest.estimator_ = forest.estimator
     shared = {name: getattr(forest, name) for name in forest.estimator_params if name != "random_state"}
     forest.estimators_ = [
-        _plant(clone(forest.estimator).set_params(**shared), tree, model, blank) for tree in trees
+        _set_tree(clone(forest.estimator).set_params(**shared), tree, model, blank) for tree in trees
     ]
     if is_classifier(model):
-        counts = trees[0].n_classes
-        indices = [np.arange(count, dtype=np.float64) for count in counts]  # a forest's trees predict these
+        counts = trees[0].n_classes.copy()
+        # In scikit-learn, a forest's trees predict the index of a class and not its label.
+        indices = [np.arange(count, dtype=np.float64) for count in counts]
         for member in forest.estimators_:
             member.classes_, member.n_classes_ = (
                 (indices, counts) if len(counts) > 1 else (indices[0], counts[0])
@@ -140,7 +158,7 @@ def _boosted(model: Any, kind: type) -> Any:
     if ours["loss"] in ("absolute_error", "quantile"):
         loss = {"loss": ours["loss"], "quantile": ours["alpha"] if ours["loss"] == "quantile" else None}
     estimator = kind(max_iter=1, early_stopping=False, learning_rate=ensemble.learning_rate, **loss)
-    # Fitting a row a class lets scikit-learn set up its own private state.
+    # A fit on one row for each class makes scikit-learn set up its own private state.
     y = np.arange(1, max(width, 2) + 1)
     estimator.fit(np.zeros((len(y), model.n_features_in_)), y)
     predictors = [_predictor(tree, ensemble.learning_rate) for tree in ensemble.trees]

@@ -21,9 +21,14 @@ _DURATION_UNITS = {
 }
 
 
+def label_text(label: Any) -> str:
+    """A label as text: b"oak" is the word oak."""
+    return label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
+
+
 def name_text(name: Any) -> str:
     """A name as it is, or quoted with escapes if it is empty or holds something invisible."""
-    text = str(name)
+    text = label_text(name)
     return text if text and text.isprintable() else repr(text)
 
 

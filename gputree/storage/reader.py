@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import IO, Any
 
@@ -74,8 +75,17 @@ def _item(items: Sequence, index: Any) -> Any:
     return items[index]
 
 
-def _restore(model: Any, header: dict, arrays: Mapping[str, np.ndarray], objects: Sequence) -> None:
+def _schema(header: dict) -> Schema:
     schema = Schema.from_state(header["schema"])
+    if "float32_columns" not in header:
+        return schema
+    columns = tuple(header["float32_columns"])
+    expect(all(type(j) is int and 0 <= j < schema.n_features for j in columns), "float32_columns is invalid")
+    return replace(schema, float32_columns=columns)
+
+
+def _restore(model: Any, header: dict, arrays: Mapping[str, np.ndarray], objects: Sequence) -> None:
+    schema = _schema(header)
     table = {
         name.removeprefix("trees/"): np.asarray(array, order="C")
         for name, array in arrays.items()

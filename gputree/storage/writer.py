@@ -79,6 +79,8 @@ class _Writer:
                 check_model(self.model)
         except ValueError as error:
             raise ValueError(f"This model is inconsistent and cannot be stored: {error}.") from error
+        if self.schema.float32_columns is not None:
+            header["float32_columns"] = list(self.schema.float32_columns)
         return header | {"schema": self.schema.to_state()}
 
     def field(self, name: str, value: Any) -> Any:

@@ -4,6 +4,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 from sklearn.base import is_classifier
+from sklearn.datasets import load_iris
 from sklearn.exceptions import NotFittedError
 
 from tests.export.cases import (
@@ -85,7 +86,7 @@ def test_names():
     assert [each.name for each in proto.graph.output] == ["prediction", "probabilities", "leaves_"]
 
 
-def test_refusals(monkeypatch):
+def test_refusals():
     model, _ = case("classifier", "frame")
     for options, reason in [
         ({"dtype": "int32"}, "float32 or float64"),
@@ -99,6 +100,39 @@ def test_refusals(monkeypatch):
         mixed.to_onnx()
     with pytest.raises(ValueError, match="'x0': it mixes text with numbers"):
         mixed.fit(np.array([[1], ["1"]], object), [0, 1]).to_onnx()
-    monkeypatch.setattr("gputree.export.onnx_graph._MAX_BYTES", 100)
+
+
+@pytest.mark.parametrize("column", [np.arange(1000.0), [f"{'long name ' * 20}{j % 50}" for j in range(1000)]])
+def test_the_size_guard_counts_what_the_file_holds(column, monkeypatch):
+    model = model_named("DecisionTreeRegressor", regularize_categories=False)
+    size = model.fit(pd.DataFrame({"a": column}), np.arange(1000)).to_onnx().ByteSize()
+    monkeypatch.setattr("gputree.export.onnx_graph._MAX_BYTES", 1.05 * size)
+    assert model.to_onnx().ByteSize() == size
+    monkeypatch.setattr("gputree.export.onnx_graph._MAX_BYTES", size - 3000)  # less the operators
     with pytest.raises(ValueError, match="2 GiB"):
         model.to_onnx()
+
+
+def test_lone_leaves_among_trees_with_splits():
+    X = np.arange(5.0)[:, None]
+    forest = model_named("RandomForestRegressor", n_estimators=30, random_state=0).fit(X, [1, 0, 0, 0, 2])
+    assert {tree.get_n_leaves() for tree in forest.estimators_} == {1, 2, 3}
+    assert_agrees(forest, X)
+
+
+@pytest.mark.parametrize("y", [[9, 0, 1], [0, 1, 9]])
+def test_roots_with_one_leaf_and_one_split(y):
+    X = np.arange(3.0)[:, None]
+    assert_agrees(model_named("GradientBoostingRegressor", n_estimators=4).fit(X, y), X)
+
+
+def test_boosting_on_iris():
+    X, y = load_iris(return_X_y=True)
+    assert_agrees(model_named("GradientBoostingClassifier", n_estimators=5).fit(X, y), X)
+
+
+@pytest.mark.parametrize("dtype", [bytes, object])
+def test_byte_labels_are_their_text(dtype):
+    X = np.array([[0.0], [1.0]])
+    model = model_named("DecisionTreeClassifier").fit(X, np.array([b"oak", "ébène".encode()], dtype))
+    assert run(model.to_onnx(), X)[0].tolist() == ["oak", "ébène"]
