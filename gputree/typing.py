@@ -1,9 +1,18 @@
-"""Names for the types that NumPy and CuPy share only by duck typing."""
+"""Names for arrays. CuPy's arrays have NumPy's interface, so NumPy's types stand for both."""
 
 from typing import Any, TypeAlias
 
+import numpy as np
+from numpy.typing import NDArray
+
 Array: TypeAlias = Any
-"""A NumPy or a CuPy array."""
+"""An array whose dtype varies."""
+Floats: TypeAlias = NDArray[np.float64]
+Integers: TypeAlias = NDArray[np.int64]
+Int32s: TypeAlias = NDArray[np.int32]
+Int8s: TypeAlias = NDArray[np.int8]
+Mask: TypeAlias = NDArray[np.bool_]
+Hashes: TypeAlias = NDArray[np.uint64]
 
 ArrayModule: TypeAlias = Any
 """``numpy`` or ``cupy``."""

@@ -1,21 +1,22 @@
-"""What the engine may ask of a device.
+"""What may be asked of a device, in four jobs: memory, scheduling, the passes of a fit, and prediction.
 
 The rows of a level are numbered by *slot*, and each node owns one contiguous segment of slots. A sorted
-column holds one int64 *cell* per slot, ``rank << 32 | slot``, ascending within each segment. A rank is an
+column holds one int64 *cell* per slot, ``rank << 32 | slot``, ascending within each segment. A *rank* is an
 int32 that orders as the feature's value does, with missing values last.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, TypeVar
+from typing import Any, Self, TypeVar
 
-from gputree.typing import Array, ArrayModule
+import numpy as np
+from numpy.typing import NDArray
 
-if TYPE_CHECKING:
-    from gputree.backends.routing import Router
-    from gputree.backends.scores import Missing, Scores
+from gputree.backends.routing import Router
+from gputree.backends.scores import Missing, Scores
+from gputree.backends.segments import Segments, Value
+from gputree.backends.tuning import Tuning
+from gputree.typing import Array, ArrayModule, Floats, Int8s, Int32s, Integers, Mask
 
 SLOT_MASK = 2**32 - 1
 MISSING_RANK = 2**31 - 1
@@ -31,61 +32,24 @@ def even_slices(count: int, largest: int) -> list[slice]:
     return [slice(count * i // n_slices, count * (i + 1) // n_slices) for i in range(n_slices)]
 
 
-class Segments(ABC):
-    """Consecutive, non-empty runs of slots. Reductions work on the last axis."""
-
-    def __init__(self, xp: ArrayModule, sizes: Array, length: int) -> None:
-        self.xp = xp
-        self.sizes = sizes
-        self.ends = sizes.cumsum()
-        self.starts = self.ends - sizes
-        self.count = len(sizes)
-        self.length = length
-
-    @abstractmethod
-    def spread(self, per_segment: Array) -> Array:
-        """Repeat each segment's value over its slots."""
-
-    @abstractmethod
-    def sum(self, values: Array) -> Array:
-        """Sum integers or booleans, as int64."""
-
-    @abstractmethod
-    def min(self, values: Array) -> Array: ...
-
-    @abstractmethod
-    def max(self, values: Array) -> Array: ...
-
-    @abstractmethod
-    def first(self, mask: Array) -> Array:
-        """The first slot where ``mask`` holds, or the segment's last slot."""
-
-    @abstractmethod
-    def sum_by_class(self, labels: Array, weights: Array | None, n_classes: int) -> Array:
-        """Sum int64 weights, or count slots, into shape (classes, segments)."""
-
-
-class Backend(ABC):
-    """One device. Use it as a context manager around all work on its arrays."""
+class Memory(ABC):
+    """Holds arrays, and moves them to and from the host. Work on them belongs inside a ``with`` block."""
 
     xp: ArrayModule
     name: str
-    syncs_are_free: bool
-    """Whether the host can look at a result without stalling the device."""
-    partitions_in_place: bool
-    few_values: int
-    """An exact search is quicker through histograms for columns of up to this many values."""
-    resort_cost: int
-    """Sorting one column afresh costs about as much as partitioning this many."""
 
     @abstractmethod
-    def __enter__(self) -> Backend: ...
+    def __enter__(self) -> Self: ...
 
     @abstractmethod
     def __exit__(self, *exception: object) -> None: ...
 
+    def holds(self, array: Array) -> bool:
+        """Whether the array is already in this kind of memory."""
+        return isinstance(array, self.xp.ndarray)
+
     @abstractmethod
-    def put(self, array: Array) -> Array:
+    def put(self, array: NDArray[Value]) -> NDArray[Value]:
         """The array on this device, copied only if it lies elsewhere."""
 
     def put_features(self, X: Array) -> Array:
@@ -93,12 +57,12 @@ class Backend(ABC):
         return self.put(X)
 
     @abstractmethod
-    def get(self, array: Array) -> Array:
+    def get(self, array: NDArray[Value]) -> NDArray[Value]:
         """One of this device's arrays as a NumPy array."""
 
     @abstractmethod
-    def counts(self, *arrays: Array) -> list[int]:
-        """The sum of each integer or boolean array, read in one synchronisation."""
+    def counts(self, *arrays: Integers | Mask) -> list[int]:
+        """The sum of each array, read with one wait for the device."""
 
     @abstractmethod
     def free_memory(self) -> int:
@@ -113,83 +77,97 @@ class Backend(ABC):
         if n_entries > 2**23:
             self.require_memory(8 * n_entries, what)
 
-    @abstractmethod
+
+class Scheduler:
+    """Cuts work into pieces that suit the device, and runs them."""
+
+    tuning: Tuning
+
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """Apply a function to independent pieces of work, at once if the device gains by it."""
+        return [function(item) for item in items]
 
-    @abstractmethod
     def chunks(self, count: int, cells_each: int) -> list[slice]:
         """Cut ``count`` items into pieces of a good size for ``map`` over array operations."""
+        return even_slices(count, self.tuning.chunk_cells // max(cells_each, 1))
+
+
+class FitPasses(ABC):
+    """The passes over rows and cells that growing a tree takes."""
 
     @abstractmethod
-    def node_ranges(self, segments: Segments) -> list[tuple[slice, slice]]:
-        """Cut a level into (nodes, slots) ranges of a good size for ``map``."""
+    def segments(self, sizes: Integers, length: int) -> Segments: ...
 
     @abstractmethod
-    def segments(self, sizes: Array, length: int) -> Segments: ...
+    def select(self, mask: Mask, count: int) -> Integers:
+        """``flatnonzero`` for a known number of hits, with no wait."""
 
-    @abstractmethod
-    def select(self, mask: Array, count: int) -> Array:
-        """``flatnonzero`` for a known number of hits, with no synchronisation."""
-
-    def gather(self, array: Array, index: Array) -> Array:
+    def gather(self, array: NDArray[Value], index: Integers) -> NDArray[Value]:
         """``array.take(index)`` for many scattered indices, all in range."""
         return array.take(index)
 
     @abstractmethod
-    def values(self, X: Array, rows: Array, features: Array) -> Array:
-        """``X[rows, features]`` as float64. ``rows`` is 1-D and runs along the result's last axis."""
+    def values(self, X: Array, rows: Integers, features: Integers) -> Floats:
+        """``X[rows, features]``. ``rows`` is 1-D and runs along the result's last axis."""
 
     @abstractmethod
-    def presort(self, X: Array, features: Array) -> Array:
-        """The sorted columns of the given features (a host array), with rows for slots."""
+    def presort(self, X: Array, features: Integers) -> Integers:
+        """The sorted columns (features, rows) of the given features (a host array), with rows for slots."""
 
     @abstractmethod
-    def sort_segments(self, segments: Segments, ranks: Array) -> Array:
-        """Sorted columns from int32 ranks of shape (columns, slots)."""
+    def sort_segments(self, segments: Segments, ranks: Int32s) -> Integers:
+        """Sorted columns from ranks of shape (columns, slots)."""
 
     @abstractmethod
-    def partition(self, cells: Array, target: Array, out: Array, first: int, middle: int) -> None:
-        """Give each cell the slot ``target[slot]`` (int32), or drop it if that is negative.
+    def partition(self, cells: Integers, target: Int32s, out: Integers, first: int, middle: int) -> None:
+        """Give each cell the slot ``target[slot]``, or drop it if that is negative.
 
         Cells bound for slots under ``middle`` are written from position ``first`` on, and the others from
-        ``middle`` on, each group in its old order.
+        ``middle`` on, each side in its old order.
         """
 
     @abstractmethod
     def scan(
         self,
-        cells: Array,
+        cells: Integers,
         segments: Segments,
         scores: Scores,
         missing: Missing,
-        directions: Array | None,
+        directions: Int8s | None,
         *,
         per_cut: bool = False,
-    ) -> Array:
-        """The best gain of each column in each node, or with ``per_cut`` the gain of a cut after each cell.
+    ) -> Floats:
+        """The best gain of each (column, node), or with ``per_cut`` the gain of a cut after each cell.
 
         Where there is no allowed cut the gain is NO_GAIN. ``directions`` holds the monotonic constraint of
-        each (column, node), as int8.
+        each (column, node).
         """
 
-    def index_codes(self, codes: Array, n_bins: int) -> Array:
+    def index_codes(self, codes: NDArray[np.unsignedinteger], n_bins: int) -> Any:
         """The bins (rows, columns) of a table, in the form that ``histogram`` reads."""
         return codes
 
     @abstractmethod
     def histogram(
-        self, codes: Array, rows: Array, segments: Segments, scores: Scores, places: Array, out: Array
+        self, codes: Any, rows: Integers, segments: Segments, scores: Scores, places: Integers, out: Integers
     ) -> None:
         """Sum each node's rows into the zeros at ``out[:, places[node], column, bin]``; -1 skips it."""
 
+
+class PredictPasses(ABC):
+    """The walks of rows down fitted trees."""
+
     @abstractmethod
-    def leaves(self, router: Router, X: Array) -> Array:
+    def leaves(self, router: Router, X: Array) -> Integers:
         """The node of ``router`` that each row reaches from each root, in shape (rows, roots)."""
 
     @abstractmethod
-    def accumulate(self, router: Router, values: Array, X: Array, start: Array) -> Array:
+    def accumulate(self, router: Router, values: Floats, X: Array, start: Floats) -> Floats:
         """Add to the vector ``start`` each leaf's row of ``values`` (nodes, width), in root order.
 
         Where ``start`` is several widths long, the roots take turns over its parts.
         """
+
+
+class Backend(Memory, Scheduler, FitPasses, PredictPasses):
+    """One device, which does all four jobs."""

@@ -4,16 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from gputree.backends.base import SLOT_MASK, Backend
-from gputree.typing import Array, ArrayModule
+from gputree.typing import Array, ArrayModule, Floats, Integers
 
 UNDEFINED = -2
 """The feature and threshold of a rule that does not exist, as in scikit-learn's leaves."""
 LEAF = -1
+CODE_MASK = 2**32 - 1
+
+
+class MatrixReader(Protocol):
+    """The part of a backend that applying a rule takes."""
+
+    xp: ArrayModule
+
+    def values(self, X: Array, rows: Integers, features: Integers) -> Floats: ...
 
 
 @dataclass(frozen=True)
@@ -90,10 +98,12 @@ class Rules:
         """The codes that one categorical rule sends left, and those that it sends right."""
         rule = int(node) * len(self.feature) + rank
         listed = slice(*self.level_keys.searchsorted([rule << 32, (rule + 1) << 32]))
-        codes, left = self.level_keys[listed] & SLOT_MASK, self.level_left[listed]
+        codes, left = self.level_keys[listed] & CODE_MASK, self.level_left[listed]
         return codes[left], codes[~left]
 
-    def decide(self, backend: Backend, X: Array, rows: Array, nodes: Array, rank: int) -> tuple[Array, Array]:
+    def decide(
+        self, backend: MatrixReader, X: Array, rows: Array, nodes: Array, rank: int
+    ) -> tuple[Array, Array]:
         """Whether each row's rule of this rank sends it left, and whether it decides at all."""
         xp = backend.xp
         feature, threshold = self.feature[rank].take(nodes), self.threshold[rank].take(nodes)
@@ -114,7 +124,7 @@ class Rules:
         return left, decided
 
     def fall_back(
-        self, backend: Backend, X: Array, rows: Array, nodes: Array, left: Array, decided: Array
+        self, backend: MatrixReader, X: Array, rows: Array, nodes: Array, left: Array, decided: Array
     ) -> Array:
         """Complete what the splits have decided with the surrogates, and then the default side."""
         xp = backend.xp

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
-from gputree.backends.base import Segments
+from gputree.backends.segments import Segments
 from gputree.typing import Array, ArrayModule
 
 NO_GAIN = -1.0

@@ -79,7 +79,7 @@ class Bins:
         if has_missing:
             by_column.fill(max_bins)
         used, lossless = zip(*backend.map(bin_column, range(len(features))), strict=True)
-        cells = None
+        cells = cells[:0].copy()  # frees them
         self.missing_code = max(*used, 1)
         self.n_columns, self.has_missing = len(features), has_missing
         self.count = self.missing_code + has_missing
@@ -105,12 +105,12 @@ class Bins:
 
 def few_valued(backend: Backend, X: Array, features: Array) -> tuple[Array, Bins | None]:
     """Those of these complete features that have very few values, and their bins, which lose nothing."""
-    if not backend.few_values or len(X) < _FEWEST_ROWS:
+    if not backend.tuning.few_values or len(X) < _FEWEST_ROWS:
         return features[:0], None
     sample = np.sort(backend.get(X[:: len(X) // 256 + 1])[:, features], axis=0)
-    features = features[(sample[1:] != sample[:-1]).sum(axis=0) < backend.few_values]
+    features = features[(sample[1:] != sample[:-1]).sum(axis=0) < backend.tuning.few_values]
     while len(features) >= _FEWEST_COLUMNS:
-        bins = Bins(backend, X, features, backend.few_values, False, None)
+        bins = Bins(backend, X, features, backend.tuning.few_values, False, None)
         lossless = backend.get(bins.lossless)
         if lossless.all():
             return features, bins

@@ -27,7 +27,7 @@ class FixedPoint:
         self.stale: Array | None = None
         self.weights = level.weights
         self.weight_unit: Array | float = 1.0
-        if self.is_real:
+        if self.is_real and level.weights is not None:
             heaviest = segments.max(level.weights)
             ranges = [*ranges, heaviest[None]]
         if ranges and not inherit:

@@ -52,7 +52,7 @@ class Presorted(Frontier):
         if level.source is None or not len(self._cells):
             return
         shape = len(self._cells), level.segments.length
-        if self.backend.partitions_in_place and not self._is_shared:
+        if self.backend.tuning.partitions_in_place and not self._is_shared:
             out = self._cells[:, : shape[1]]
         else:
             size = shape[0] * shape[1]
@@ -108,6 +108,6 @@ def keeps_columns_sorted(resort_cost: int, n_columns: int, settings: Settings) -
 
 
 def open_frontier(table: Table, roots: Sequence[Root], settings: Settings) -> Frontier:
-    if keeps_columns_sorted(table.backend.resort_cost, table.n_columns, settings):
+    if keeps_columns_sorted(table.backend.tuning.resort_cost, table.n_columns, settings):
         return Presorted(table, roots)
     return Resorted(table)

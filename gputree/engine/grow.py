@@ -12,7 +12,7 @@ from gputree.backends.scores import Scores
 from gputree.engine.constraints import LeafBudget, bound_values
 from gputree.engine.criteria import Criterion, Summary
 from gputree.engine.frontier import open_frontier
-from gputree.engine.level import Level, Root, pack_segments
+from gputree.engine.level import Level, Root
 from gputree.engine.record import Record, with_impurity_from_gains
 from gputree.engine.search.batch import Batch
 from gputree.engine.search.choice import Searches
@@ -110,17 +110,17 @@ class _Growth:
 
     def _split(self, level: Level, scores: Scores, is_open: Array, stale: Array | None) -> Level | None:
         backend, xp = self.backend, self.xp
-        if backend.syncs_are_free and not is_open.any():
+        if backend.tuning.waits_are_free and not is_open.any():
             return None
         has_histograms = self.search.prepare(level, scores, is_open, stale)
         if (
             not has_histograms
-            and backend.syncs_are_free
+            and backend.tuning.waits_are_free
             and _worth_dropping(level, is_open, self.table.n_columns)
         ):
             # A GPU carries closed nodes through one more level, rather than wait to count them.
             nodes, n_slots = xp.flatnonzero(is_open), int(level.segments.sizes[is_open].sum())
-            _, slots = pack_segments(backend, level.segments, nodes, n_slots)
+            _, slots = level.segments.pack(nodes, n_slots)
             level, scores, is_open = level.take(nodes, slots), scores.take(nodes, slots), is_open.take(nodes)
         self.frontier.follow(level)
         batch = Batch(

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gputree.backends.base import Backend, Segments
+from gputree.backends.base import Backend
+from gputree.backends.segments import Segments
 from gputree.portable_math import mix
 from gputree.typing import Array, ArrayModule
 
@@ -142,9 +143,3 @@ class Level:
         level.source, level.n_left, level.parents = source, n_left, parents
         level.nodes["seed"] = mix(level.nodes["seed"], xp.arange(2 * n_split) // n_split)
         return level
-
-
-def pack_segments(backend: Backend, segments: Segments, chosen: Array, length: int) -> tuple[Segments, Array]:
-    """The segments of these numbers laid end to end, and the old position of each of their slots."""
-    packed = backend.segments(segments.sizes.take(chosen), length)
-    return packed, backend.xp.arange(length) + packed.spread(segments.starts.take(chosen) - packed.starts)

@@ -91,7 +91,7 @@ class Table:
         return ranks
 
     def values(self, rows: Array, columns: Array) -> Array:
-        return self.backend.values(self.X, rows, self.feature_of.take(columns))
+        return self.backend.values(self.X, rows, self.feature_of[columns])
 
     def neighbours(self, rows: Array, columns: Array, low: Array, high: Array) -> Array:
         """The values (2, nodes) beside a cut between two cells. ``rows`` maps slots to rows."""

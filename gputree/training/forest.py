@@ -58,7 +58,7 @@ class Grower:
         )
         # The table derives these when first asked, which each thread's copy of it would do anew.
         table = self.table
-        if keeps_columns_sorted(backend.resort_cost, table.n_columns, plan.settings):
+        if keeps_columns_sorted(backend.tuning.resort_cost, table.n_columns, plan.settings):
             table.sorted_columns()
         elif not plan.settings.random_cuts or table.n_ordered < table.n_columns:
             _ = table.ranks

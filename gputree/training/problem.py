@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gputree.backends.base import MAX_SLOTS, Backend
-from gputree.data import Schema, is_device_array
+from gputree.data import Schema
 from gputree.engine import Settings, Table
 from gputree.engine.footprint import fit_bytes
 from gputree.typing import Array
@@ -30,7 +30,7 @@ class Problem:
         if n_rows > MAX_SLOTS:
             raise ValueError(f"X has {n_rows} rows, and at most {MAX_SLOTS} are supported.")
         needed = fit_bytes(backend, n_rows, n_columns, len(self.targets), settings, reused)
-        is_moved = is_device_array(self.X) == (backend.name == "cpu")
+        is_moved = not backend.holds(self.X)
         backend.require_memory(
             needed + is_moved * self.X.nbytes, f"Fitting {n_rows} rows of {n_columns} columns"
         )

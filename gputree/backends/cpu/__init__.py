@@ -7,15 +7,17 @@ from functools import cache
 
 import numpy as np
 
-from gputree.backends.base import Backend, Item, Result, Segments
+from gputree.backends.base import Backend, Item, Result
 from gputree.backends.cpu import columns, histogram, scan, traverse
-from gputree.backends.cpu.segments import HostSegments, node_ranges
-from gputree.backends.cpu.threads import Workers
+from gputree.backends.cpu.segments import HostSegments
+from gputree.backends.cpu.threads import BLOCK_CELLS, Workers
 from gputree.backends.routing import Router
 from gputree.backends.scores import Missing, Scores
+from gputree.backends.segments import Segments
+from gputree.backends.tuning import Tuning
 from gputree.data import to_host
 from gputree.memory import available_host_memory, require_host_memory
-from gputree.typing import Array
+from gputree.typing import Array, ArrayModule
 
 
 @cache
@@ -27,12 +29,17 @@ def _keep_temporaries_mapped() -> None:
 
 
 class CpuBackend(Backend):
-    xp = np
+    xp: ArrayModule = np
     name = "cpu"
-    syncs_are_free = True
-    partitions_in_place = True
-    few_values = 16
-    resort_cost = 2
+    tuning = Tuning(
+        waits_are_free=True,
+        partitions_in_place=True,
+        copy_bytes=4,
+        few_values=16,
+        resort_cost=2,
+        chunk_cells=BLOCK_CELLS,
+        range_slots=columns.SORT_SLOTS,
+    )
 
     def __init__(self, n_jobs: int | None = None) -> None:
         self.workers = Workers(n_jobs)
@@ -64,12 +71,6 @@ class CpuBackend(Backend):
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         return self.workers.map(function, items)
-
-    def chunks(self, count: int, cells_each: int) -> list[slice]:
-        return self.workers.chunks(count, cells_each)
-
-    def node_ranges(self, segments: Segments) -> list[tuple[slice, slice]]:
-        return node_ranges(segments, columns.SORT_SLOTS)
 
     def segments(self, sizes: Array, length: int) -> Segments:
         return HostSegments(np, sizes, length)

@@ -4,9 +4,9 @@ import sys
 
 import numpy as np
 
-from gputree.backends.base import MISSING_RANK, SLOT_MASK, Segments, even_slices
-from gputree.backends.cpu.segments import node_ranges
+from gputree.backends.base import MISSING_RANK, SLOT_MASK, even_slices
 from gputree.backends.cpu.threads import BLOCK_CELLS, Workers
+from gputree.backends.segments import Segments
 from gputree.typing import Array
 
 _SORT_BITS = 15
@@ -102,7 +102,7 @@ def sort_segments(workers: Workers, segments: Segments, ranks: Array) -> Array:
 
     jobs = [
         (columns, nodes, slots)
-        for nodes, slots in node_ranges(segments, SORT_SLOTS)
+        for nodes, slots in segments.ranges(SORT_SLOTS)
         for columns in workers.chunks(len(ranks), slots.stop - slots.start)
     ]
     workers.map(sort, jobs)

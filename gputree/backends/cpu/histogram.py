@@ -9,9 +9,9 @@ from threading import Lock
 import numpy as np
 from scipy.sparse import csc_array, csr_array
 
-from gputree.backends.base import Segments
 from gputree.backends.cpu.threads import BLOCK_CELLS, Workers
 from gputree.backends.scores import Scores
+from gputree.backends.segments import Segments
 from gputree.typing import Array
 
 

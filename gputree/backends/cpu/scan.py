@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from gputree.backends.base import MISSING_RANK, SLOT_MASK, Segments, even_slices
+from gputree.backends.base import MISSING_RANK, SLOT_MASK, even_slices
 from gputree.backends.cpu.class_terms import ClassTerms
-from gputree.backends.cpu.segments import HostSegments, node_ranges, running_sums
+from gputree.backends.cpu.segments import HostSegments, running_sums
 from gputree.backends.cpu.threads import BLOCK_CELLS, Workers
 from gputree.backends.gains import split_gains
 from gputree.backends.scores import NO_GAIN, Missing, Scores
+from gputree.backends.segments import Segments
 from gputree.typing import Array
 
 _TILE_COLUMNS = 16
@@ -101,7 +102,7 @@ class Scan:
         if self.scores.labels is not None:
             jobs_per_thread = 4 if self.scores.weights is None else 8
         jobs = []
-        for nodes, slots in node_ranges(self.segments, BLOCK_CELLS // width // 2):
+        for nodes, slots in self.segments.ranges(BLOCK_CELLS // width // 2):
             length = slots.stop - slots.start
             widest = max(width, BLOCK_CELLS // length)
             if length * n_columns > BLOCK_CELLS:
@@ -198,7 +199,9 @@ class Scan:
             assert isinstance(segments, HostSegments)
             nodes, parts = slice(0, segments.count), segments
         else:
-            nodes = slice(segments.ends.searchsorted(first, side="right"), segments.starts.searchsorted(stop))
+            nodes = slice(
+                int(segments.ends.searchsorted(first, "right")), int(segments.starts.searchsorted(stop))
+            )
             sizes = np.minimum(segments.ends[nodes], stop) - np.maximum(segments.starts[nodes], first)
             parts = HostSegments(np, sizes, stop - first)
         block = cells[:, first : stop + 1].view(np.uint64)

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gputree.backends.base import Segments
+from gputree.backends.segments import Segments
 from gputree.typing import Array
 
 _FEW_CELLS = 2**14
@@ -67,14 +67,3 @@ class HostSegments(Segments):
         totals = np.zeros(n_classes * self.count, dtype=np.int64)
         np.add.at(totals, index, 1 if weights is None else weights)
         return totals.reshape(n_classes, self.count)
-
-
-def node_ranges(segments: Segments, size: int) -> list[tuple[slice, slice]]:
-    """Cut a level into (nodes, slots) ranges, each a single node or under ``2 * size`` slots."""
-    if segments.length < 2 * size:
-        return [(slice(0, segments.count), slice(0, segments.length))]
-    after_marks = segments.starts.searchsorted(np.arange(0, segments.length, size))
-    large = (segments.sizes >= size).nonzero()[0]
-    nodes = np.unique(np.concatenate([after_marks, large, large + 1, [segments.count]])).tolist()
-    slots = [*segments.starts.take(nodes[:-1]).tolist(), segments.length]
-    return [(slice(*nodes[i : i + 2]), slice(*slots[i : i + 2])) for i in range(len(nodes) - 1)]

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-
 import numpy as np
 
-from gputree.backends.base import MISSING_RANK, Backend, Item, Result, Segments, even_slices
+from gputree.backends.base import MAX_SLOTS, MISSING_RANK, Backend, even_slices
 from gputree.backends.cuda.kernels import HISTOGRAM_ROWS, SHARED_COUNTERS, THREADS, blocks, c_type, launch
 from gputree.backends.cuda.segments import DeviceSegments
 from gputree.backends.routing import Router
 from gputree.backends.scores import NO_GAIN, Missing, Scores
+from gputree.backends.segments import Segments
+from gputree.backends.tuning import Tuning
 from gputree.data.arrays import on_current_gpu
 from gputree.memory import format_bytes
 from gputree.typing import Array
@@ -39,10 +39,15 @@ def _scan_variant(scores: Scores, missing: Missing, directions: Array | None) ->
 
 
 class CudaBackend(Backend):
-    syncs_are_free = False
-    partitions_in_place = False
-    few_values = 0
-    resort_cost = 10
+    tuning = Tuning(
+        waits_are_free=False,
+        partitions_in_place=False,
+        copy_bytes=0,
+        few_values=0,
+        resort_cost=10,
+        chunk_cells=CHUNK_CELLS,
+        range_slots=MAX_SLOTS,
+    )
 
     def __init__(self, index: int) -> None:
         import cupy
@@ -88,15 +93,6 @@ class CudaBackend(Backend):
 
     def release_memory(self) -> None:
         self.xp.get_default_memory_pool().free_all_blocks()
-
-    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        return [function(item) for item in items]
-
-    def chunks(self, count: int, cells_each: int) -> list[slice]:
-        return even_slices(count, CHUNK_CELLS // max(cells_each, 1))
-
-    def node_ranges(self, segments: Segments) -> list[tuple[slice, slice]]:
-        return [(slice(0, segments.count), slice(0, segments.length))]
 
     def segments(self, sizes: Array, length: int) -> Segments:
         return DeviceSegments(self.xp, sizes, length)

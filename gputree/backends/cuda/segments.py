@@ -4,8 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from gputree.backends.base import Segments
 from gputree.backends.cuda.kernels import blocks, c_type, launch
+from gputree.backends.segments import Segments
 from gputree.typing import Array
 
 _LIMITS = np.iinfo(np.int64)

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputree.backends.base import Backend, Segments
+from gputree.backends.base import Backend
 from gputree.backends.scores import Scores
-from gputree.engine.level import pack_segments
+from gputree.backends.segments import Segments
 from gputree.typing import Array, ArrayModule
 
 TIE = 2.0**-36
@@ -37,7 +37,7 @@ class Batch:
         if count in (0, self.segments.count):
             return self if count else None, self.backend.xp.arange(count)
         nodes = self.backend.select(chosen, count)
-        segments, slots = pack_segments(self.backend, self.segments, nodes, n_slots)
+        segments, slots = self.segments.pack(nodes, n_slots)
         subset = Batch(
             self.backend,
             segments,

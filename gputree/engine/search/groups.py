@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gputree.backends.base import MISSING_RANK, SLOT_MASK, Segments
+from gputree.backends.base import MISSING_RANK, SLOT_MASK
 from gputree.backends.gains import allowed_gains
 from gputree.backends.routing import Rules
 from gputree.backends.scores import Formula
-from gputree.engine.level import pack_segments
+from gputree.backends.segments import Segments
 from gputree.engine.search.batch import Batch, ends_a_group
 from gputree.engine.search.medians import Ranges, absolute_gains
 from gputree.engine.table import Table
@@ -70,7 +70,7 @@ class Groups:
         groups = replace(self, channels=self.channels.take(order, axis=1))
         if self.batch.scores.formula != Formula.ABSOLUTE:  # which alone looks at the rows again
             return groups
-        runs, positions = pack_segments(self.batch.backend, self.runs, order, self.runs.length)
+        runs, positions = self.runs.pack(order, self.runs.length)
         return replace(groups, slots=self.slots.take(positions), runs=runs)
 
     def _absolute_gains(self, node: Array, left: Ranges, right: Ranges) -> Array:

@@ -9,9 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from gputree.backends.base import Segments
 from gputree.backends.gains import real
 from gputree.backends.scores import NO_GAIN, Formula, Scores
+from gputree.backends.segments import Segments
 from gputree.engine.criteria.base import sum_outputs
 from gputree.engine.search.batch import Batch, ends_a_group
 from gputree.engine.search.groups import Groups

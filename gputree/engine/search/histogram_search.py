@@ -114,7 +114,7 @@ class HistogramSearch(OrderedSearch):
         result = xp.full((len(columns.chosen), batch.segments.count), NO_GAIN)
         nodes = (
             xp.flatnonzero(self._is_open.take(batch.nodes))
-            if backend.syncs_are_free
+            if backend.tuning.waits_are_free
             else xp.arange(result.shape[1])
         )
 

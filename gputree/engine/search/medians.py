@@ -162,7 +162,7 @@ def scan(batch: Batch, cells: Array, missing: Missing, directions: Array | None,
 
     jobs = [
         (columns, nodes, slots)
-        for nodes, slots in backend.node_ranges(segments)
+        for nodes, slots in segments.ranges(backend.tuning.range_slots)
         for columns in backend.chunks(len(cells), 4 * (slots.stop - slots.start))
     ]
     backend.map(scan_block, jobs)

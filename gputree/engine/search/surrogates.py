@@ -26,7 +26,7 @@ def agreement_batch(batch: Batch, goes_left: Array, decided: Array | None, real_
     """The batch with scores whose gain is twice the weight on which a cut agrees with the split."""
     xp, segments, weights = batch.backend.xp, batch.segments, batch.scores.weights
     least = xp.full(segments.count, _MIN_SIDE, dtype=np.int64)
-    if real_weights:
+    if real_weights and weights is not None:
         least *= segments.min(weights)
     if decided is not None:
         weights = decided.astype(np.int64) if weights is None else weights * decided

@@ -1,0 +1,63 @@
+"""Reductions over the runs of an array, such as each node's rows."""
+
+from abc import ABC, abstractmethod
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gputree.typing import ArrayModule, Int32s, Integers, Mask
+
+Value = TypeVar("Value", bound=np.generic)
+
+
+class Segments(ABC):
+    """``count`` non-empty runs that follow each other and cover ``length`` positions.
+
+    ``sizes``, ``starts`` and ``ends`` have shape (count,). Reductions turn (..., length) into (..., count).
+    """
+
+    def __init__(self, xp: ArrayModule, sizes: Integers, length: int) -> None:
+        self.xp = xp
+        self.sizes = sizes
+        self.ends: Integers = sizes.cumsum()
+        self.starts: Integers = self.ends - sizes
+        self.count = len(sizes)
+        self.length = length
+
+    @abstractmethod
+    def spread(self, per_segment: NDArray[Value]) -> NDArray[Value]:
+        """Repeat each segment's value over its positions."""
+
+    @abstractmethod
+    def sum(self, values: Integers | Mask) -> Integers:
+        """There is no sum of floats, whose bits would depend on the order."""
+
+    @abstractmethod
+    def min(self, values: NDArray[Value]) -> NDArray[Value]: ...
+
+    @abstractmethod
+    def max(self, values: NDArray[Value]) -> NDArray[Value]: ...
+
+    @abstractmethod
+    def first(self, mask: Mask) -> Integers:
+        """The first position where ``mask`` holds, or else the segment's last."""
+
+    @abstractmethod
+    def sum_by_class(self, labels: Int32s, weights: Integers | None, n_classes: int) -> Integers:
+        """Sum the weights, or count the positions, into shape (classes, count)."""
+
+    def pack(self, chosen: Integers, length: int) -> tuple["Segments", Integers]:
+        """The chosen segments, of this total length, laid end to end; and where each position came from."""
+        packed = type(self)(self.xp, self.sizes.take(chosen), length)
+        return packed, self.xp.arange(length) + packed.spread(self.starts.take(chosen) - packed.starts)
+
+    def ranges(self, size: int) -> list[tuple[slice, slice]]:
+        """Cut into (segments, positions) ranges, each a single segment or under ``2 * size`` positions."""
+        if self.length < 2 * size:
+            return [(slice(0, self.count), slice(0, self.length))]
+        after_marks = self.starts.searchsorted(self.xp.arange(0, self.length, size))
+        large = (self.sizes >= size).nonzero()[0]
+        firsts = sorted({*after_marks.tolist(), *large.tolist(), *(large + 1).tolist(), self.count})
+        starts = [*self.starts[firsts[:-1]].tolist(), self.length]
+        return [(slice(*firsts[i : i + 2]), slice(*starts[i : i + 2])) for i in range(len(firsts) - 1)]
