@@ -1,14 +1,14 @@
 """Fixtures that run one test body on NumPy, on the CUDA emulator and on a real GPU."""
 
-import functools
+import contextlib
+import importlib
 import os
 import re
-import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.emulator import stand_in, why_unavailable
+from tests.emulator import install, machine, why_unavailable
 
 settings.register_profile(
     "gputree",
@@ -27,32 +27,25 @@ CUDA_DEVICES = [
 ]
 
 
+def _runs_on_a_card(config):
+    """CuPy can have only one driver in a process. ``pytest -m gpu`` gives it the real one."""
+    return config.option.markexpr.split()[:1] == ["gpu"]
+
+
 @pytest.fixture
-def emulator(monkeypatch):
-    """The stand-in, installed as `cupy` for one test, with its `counts`, `memory` and `schedule`."""
+def emulator():
+    """The emulated machine, with two GPUs. Outside such a test it has none, so "auto" takes the CPU."""
     if reason := why_unavailable():
         pytest.skip(reason)
-    for name, module in stand_in().items():
-        monkeypatch.setitem(sys.modules, name, module)
-    return sys.modules["cupy"]
-
-
-@functools.cache
-def _why_no_gpu():
-    try:
-        import cupy
-
-        cupy.cuda.runtime.getDeviceCount()  # raises when there is none
-    except (ImportError, RuntimeError) as error:
-        return f"no usable GPU: {error}"
-    return None
+    machine.reset()
+    install().get_default_memory_pool().free_all_blocks()
+    yield machine
+    machine.reset(n_devices=0)
 
 
 def _set_up_device(request):
     if request.param == "emulated":
         request.getfixturevalue("emulator")
-    elif request.param == "gpu" and (reason := _why_no_gpu()):
-        pytest.skip(reason)
     return "cpu" if request.param == "cpu" else "cuda"
 
 
@@ -68,11 +61,26 @@ def cuda(request):
     return _set_up_device(request)
 
 
+@pytest.fixture
+def cupy(cuda):
+    """CuPy, on the emulator and on a real GPU."""
+    return importlib.import_module("cupy")
+
+
+def pytest_configure(config):
+    """The emulator must come before any import of CuPy. If it cannot, its tests fail with the reason."""
+    if not _runs_on_a_card(config) and not why_unavailable():
+        with contextlib.suppress(RuntimeError):
+            install()
+
+
 @pytest.hookimpl(tryfirst=True)  # before `-m` selects
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     for item in items:
         if "emulator" in getattr(item, "fixturenames", ()):
             item.add_marker(pytest.mark.emulated)
+    if not _runs_on_a_card(config):
+        items[:] = [item for item in items if not item.get_closest_marker("gpu")]
 
 
 def _skip_for_an_absent_library(report, path):

@@ -58,7 +58,7 @@ def test_many_threads_on_weighted_classes_stay_within_the_bound(n_jobs):
 @pytest.mark.parametrize(("shape", "depth"), [((20_000, 28), 5), ((20_000, 2), 14), ((1000, 400), 5)])
 def test_device_memory_stays_within_its_bound(emulator, shape, depth, dtype):
     X, y = data(*shape)
-    on_device = emulator.asarray(X.astype(dtype))
+    on_device = emulator.cupy.asarray(X.astype(dtype))
     model = DecisionTreeRegressor(max_depth=depth).fit(on_device, y)
     assert 16 * X.size < emulator.memory.peak - on_device.nbytes <= allowance(X, model)
 
@@ -89,7 +89,7 @@ def test_device_memory_is_released_whichever_allocation_fails(emulator, name, pa
     X, y = data(40, 3)
     X[:, 1] = X[:, 1] > 0
     model = getattr(gputree, name)(max_depth=2, device="cuda", random_state=0, **parameters)
-    pool, memory = emulator.get_default_memory_pool(), emulator.memory
+    pool, memory = emulator.cupy.get_default_memory_pool(), emulator.memory
     gc.disable()  # so that nothing depends on when cycles are collected
     try:
         expected = model.fit(X, y).predict(X)

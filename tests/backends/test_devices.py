@@ -12,7 +12,8 @@ import gputree
 from gputree import DecisionTreeClassifier, DecisionTreeRegressor, DeviceError
 from gputree.backends import devices
 from gputree.backends.cpu import threads
-from tests.emulator import FakeTensor
+from gputree.backends.cuda import kernels
+from tests.emulator.tensor import FakeTensor
 from tests.helpers import assert_same_tree
 
 X = np.random.default_rng(0).normal(size=(200, 3)).astype(np.float32)
@@ -29,25 +30,27 @@ def fit(device, features=X, labels=y):
     return DecisionTreeClassifier(max_depth=3, device=device).fit(features, labels)
 
 
-def refuse_to_start(emulator, status, driver):
-    def count():
-        raise emulator.cuda.runtime.CUDARuntimeError(status)
-
-    emulator.cuda.runtime.getDeviceCount, emulator.cuda.runtime.driverGetVersion = count, lambda: driver
-
-
 def test_auto_takes_the_gpu_only_for_large_jobs_and_device_arrays(emulator, monkeypatch):
     assert fit("auto").device_ == "cpu"
-    assert emulator.counts.launches == 0
-    assert fit("auto", emulator.asarray(X)).device_ == "cuda:0"
+    assert emulator.counts.calls == 0
+    assert fit("auto", emulator.cupy.asarray(X)).device_ == "cuda:0"
     monkeypatch.setattr(devices, "AUTO_FIT_CELLS", X.size)
     assert fit("auto").device_ == "cuda:0"
     assert fit("cpu").device_ == "cpu"
 
 
-def test_arrays_are_used_and_answered_where_they_lie(cuda):
-    import cupy
+def test_auto_counts_the_trees_of_one_frontier_and_not_the_rounds(emulator, monkeypatch):
+    def device_of(kind, n_estimators, labels=y):
+        return kind(n_estimators=n_estimators, max_depth=1).fit(X, labels).device_
 
+    monkeypatch.setattr(devices, "AUTO_FIT_CELLS", 3 * X.size)
+    assert device_of(gputree.GradientBoostingClassifier, 20) == "cpu"
+    assert device_of(gputree.GradientBoostingClassifier, 1, np.arange(len(y)) % 3) == "cuda:0"
+    assert device_of(gputree.RandomForestClassifier, 2) == "cpu"
+    assert device_of(gputree.RandomForestClassifier, 3) == "cuda:0"
+
+
+def test_arrays_are_used_and_answered_where_they_lie(cuda, cupy):
     model, reference = fit("auto", cupy.asarray(X), cupy.asarray(y)), fit("cpu")
     assert_same_tree(model.tree_, reference.tree_)
     assert_same_tree(fit("cpu", cupy.asarray(X), cupy.asarray(y)).tree_, reference.tree_)
@@ -61,8 +64,8 @@ def test_arrays_are_used_and_answered_where_they_lie(cuda):
 
 
 def test_tensors_and_a_second_gpu(emulator):
-    with emulator.cuda.Device(1):
-        tensor, labels = FakeTensor(emulator.asarray(X), requires_grad=True), emulator.asarray(y)
+    with emulator.cupy.cuda.Device(1):
+        tensor, labels = FakeTensor(emulator.cupy.asarray(X), requires_grad=True), emulator.cupy.asarray(y)
     model = fit("cuda", tensor, labels)
     assert model.device_ == fit("cuda:1").device_ == "cuda:1"
     assert model.predict(tensor).device.id == 1
@@ -72,9 +75,9 @@ def test_tensors_and_a_second_gpu(emulator):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize(("status", "driver"), [(35, 0), (100, 13000)])
-def test_with_no_gpu_auto_is_silent_and_cuda_says_why(emulator, every_job_is_large, status, driver):
-    refuse_to_start(emulator, status, driver)
+@pytest.mark.parametrize("driver_version", [0, 13000])
+def test_with_no_gpu_auto_is_silent_and_cuda_says_why(emulator, every_job_is_large, driver_version):
+    emulator.n_devices, emulator.driver_version = 0, driver_version
     assert fit("auto").device_ == "cpu"
     with pytest.raises(DeviceError, match=r"No GPU was found.*device='cpu'"):
         fit("cuda")
@@ -97,16 +100,20 @@ def test_with_no_cupy_auto_is_silent_and_cuda_names_the_extra(monkeypatch, every
         ("memory taken", MemoryError, "ran out of memory on cuda:0"),
     ],
 )
-def test_an_unusable_gpu_makes_auto_warn_and_cuda_raise(emulator, every_job_is_large, fault, error, cause):
-    def no_compiler(**_):
+def test_an_unusable_gpu_makes_auto_warn_and_cuda_raise(
+    emulator, every_job_is_large, monkeypatch, fault, error, cause
+):
+    def no_compiler(*_):
         raise RuntimeError("Failure finding libnvrtc.so")
 
     if fault == "old driver":
-        refuse_to_start(emulator, 35, 11000)
+        emulator.driver_version = 11000
     elif fault == "no compiler":
-        emulator.RawModule = no_compiler
+        monkeypatch.setattr(kernels, "_kernel", no_compiler)
+    elif fault == "full card":
+        emulator.memory.capacity = 12_000
     else:
-        setattr(emulator.memory, "capacity" if fault == "full card" else "limit", 12_000)
+        emulator.memory.hidden = emulator.memory.capacity - 12_000
     with pytest.warns(RuntimeWarning, match=cause):
         model = fit("auto")
     assert model.device_ == "cpu"
@@ -122,7 +129,7 @@ def test_a_gpu_model_predicts_large_jobs_there_and_moves_to_a_machine_without_cu
     emulator.counts.reset()
     expected = model.predict(X)
     assert isinstance(expected, np.ndarray)
-    assert emulator.counts.launches > 0
+    assert emulator.counts.calls > 0
     stored, stored_tree = pickle.dumps(model), pickle.dumps(model.tree_)
     monkeypatch.setitem(sys.modules, "cupy", None)
     assert_array_equal(pickle.loads(stored).predict(X), expected)
@@ -138,7 +145,7 @@ def test_an_unknown_device_is_refused(name):
 def test_show_versions_names_the_cards_or_the_cause(emulator, capsys):
     gputree.show_versions()
     assert "cuda:1: Emulated GPU 1, sm_90, 16.0 GiB" in capsys.readouterr().out
-    refuse_to_start(emulator, 100, 13000)
+    emulator.n_devices = 0
     gputree.show_versions()
     assert "No GPU was found" in capsys.readouterr().out
 

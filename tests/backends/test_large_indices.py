@@ -13,8 +13,7 @@ from gputree.backends.cpu import CpuBackend
 from gputree.backends.cuda.kernels import TILE
 from gputree.backends.devices import open_gpu
 from gputree.backends.scores import Formula, Missing, Scores
-from tests.emulator.array import ndarray
-from tests.emulator.machine import Allocation
+from tests.emulator import machine
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="relies on Linux's lazily mapped memory")
 MAP_NORESERVE = 0x4000
@@ -28,7 +27,8 @@ def untouched(shape, dtype):
 
 def lent(array):
     """The same memory as an emulated device array."""
-    return ndarray(array, Allocation(0))
+    memory = machine.memory.lend(array.ctypes.data, array.nbytes, array)
+    return machine.cupy.ndarray(array.shape, array.dtype, memory, array.strides)
 
 
 @pytest.fixture(params=["cpu", pytest.param("emulated", marks=pytest.mark.emulated)])

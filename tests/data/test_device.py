@@ -13,16 +13,9 @@ from gputree.data import (
     learn_schema,
     to_host,
 )
-from tests.emulator import FakeTensor
+from tests.emulator.tensor import FakeTensor
 
 TINY = np.array([1e-45, -3e-42, 0, 2e-45, 1], "f4")[[0, 1, 2, 4, 0]]  # denormals, which CuPy flushes
-
-
-@pytest.fixture
-def cupy(cuda):
-    import cupy
-
-    return cupy
 
 
 def assert_same(on_device, on_host):

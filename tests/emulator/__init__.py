@@ -1,62 +1,55 @@
-"""CUDA without a GPU: a strict stand-in for CuPy, whose raw kernels run on the CPU."""
+"""CUDA without a GPU: the real CuPy, on a driver that runs NVRTC's PTX on the CPU.
 
-import importlib.machinery
-import types
+    CuPy --> driver.py --> launch.py --> runtime.cpp       runs a grid, and checks each access
+                               |
+                          compiler.py <-- instructions.py <-- ptx.py       PTX to C to a library
 
-import numpy as np
+Device memory is host memory. ``machine`` holds what tests set and read: devices, memory, streams and counts.
+"""
 
-from . import allowed, creation, cuda, operations
-from .array import ndarray
-from .compiler import CompileException, why_unavailable
-from .launch import KernelFault, LaunchError, RawModule
-from .machine import MemoryPool, OutOfMemoryError, current_device, machine
-from .tensor import FakeTensor
+import functools
+import os
+import platform
+import shutil
+import sys
+from importlib import metadata
 
-__all__ = ["CompileException", "FakeTensor", "KernelFault", "LaunchError", "stand_in", "why_unavailable"]
+from .compiler import CACHE
+from .machine import machine
 
-CONTROLS = ("counts", "memory", "schedule")  # for tests; the real CuPy has no such attributes
+__all__ = ["install", "machine", "why_unavailable"]
+
+CUPY_VERSION = "14.3.0"
 
 
-def stand_in():
-    """Reset the emulated machine, and return new modules by name, for `sys.modules`."""
-    machine.reset()
-    modules = {}
+def why_unavailable():
+    """The reason that this machine cannot emulate a GPU, or None if it can."""
+    if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
+        return "the CUDA emulator needs Linux on x86-64"
+    return None if shutil.which("g++") else "the CUDA emulator needs g++, which is not on the PATH"
 
-    def module(name, **members):
-        modules[name] = types.ModuleType(name)
-        vars(modules[name]).update(members, __spec__=importlib.machinery.ModuleSpec(name, None))
-        return modules[name]
 
-    runtime = module(
-        "cupy.cuda.runtime",
-        CUDARuntimeError=cuda.CUDARuntimeError,
-        getDevice=current_device.get,
-        getDeviceCount=lambda: cuda.DEVICE_COUNT,
-        getDeviceProperties=cuda.device_properties,
-        runtimeGetVersion=lambda: 13000,
-        driverGetVersion=lambda: 13000,
-    )
-    module(
-        "cupy.cuda",
-        runtime=runtime,
-        memory=module("cupy.cuda.memory", OutOfMemoryError=OutOfMemoryError, MemoryPool=MemoryPool),
-        compiler=module("cupy.cuda.compiler", CompileException=CompileException),
-        Device=cuda.Device,
-        MemoryPool=MemoryPool,
-        using_allocator=cuda.using_allocator,
-        get_current_stream=cuda.Stream,
-    )
-    module(
-        "cupy",
-        __version__="14.0.0+emulated",
-        cuda=modules["cupy.cuda"],
-        ndarray=ndarray,
-        RawModule=RawModule,
-        get_default_memory_pool=lambda: machine.default_pool,
-        **operations.FUNCTIONS,
-        **operations.UFUNCS,
-        **{name: getattr(creation, name) for name in creation.__all__},
-        **{name: getattr(np, name) for name in allowed.SHARED.split()},
-        **{name: getattr(machine, name) for name in CONTROLS},
-    )
-    return modules
+@functools.cache
+def install():
+    """Put the emulated driver under CuPy for the rest of this process, and return CuPy."""
+    installed = [each.version for each in metadata.distributions(name="cupy-cuda13x")]
+    if installed[:1] != [CUPY_VERSION]:
+        raise RuntimeError(
+            f"The CUDA emulator is written for cupy-cuda13x {CUPY_VERSION}, but found "
+            f"{installed[0] if installed else 'none'}. Install the test extra, or run 'pytest -m gpu' on a card."
+        )
+    if "cupy" in sys.modules:
+        raise RuntimeError("The CUDA emulator must be installed before CuPy is imported.")
+    os.environ.update(CUPY_COMPILE_WITH_PTX="1", CUPY_CACHE_DIR=str(CACHE / "cupy"))
+    from . import driver
+
+    driver.install()
+    import cupy
+
+    from . import libraries, raw_kernels
+
+    libraries.install()
+    cupy.RawModule = raw_kernels.CheckedModule
+    cupy.cuda.set_allocator(machine.memory.allocate)
+    machine.cupy = cupy
+    return cupy

@@ -1,100 +1,91 @@
-"""Compile CUDA source with g++ into libraries that the emulator's runtime runs."""
+"""Turns a kernel's PTX into a C function, and compiles that and the runtime into cached libraries."""
 
 import ctypes
 import functools
 import hashlib
-import platform
 import re
-import shutil
 import subprocess
 import tempfile
 from pathlib import Path
 
+from .instructions import Instruction
+
 HERE = Path(__file__).parent
 CACHE = HERE.parents[1] / ".emulator_cache"
-COMMON_FLAGS = ("-std=c++17", "-fPIC", "-fvisibility=hidden", "-fno-exceptions", "-fcf-protection=none")
-KERNEL_FLAGS = (
-    *("-O1", "-g1", "-w", "-nostdinc", "-fwrapv", "-fno-strict-aliasing", "-fno-threadsafe-statics"),
-    *("-ffp-contract=off", "-fno-math-errno", "-mtls-dialect=gnu"),
-    "-fno-tree-loop-im",  # a load hoisted out of its condition would look like a race
-    "-fsanitize=thread,bounds-strict,integer-divide-by-zero,shift-exponent,return",
-    "--param=tsan-instrument-func-entry-exit=0",
+_SOURCES = ("compiler.py", "instructions.py", "ptx.py", "kernel.h", "scheduler.h", "runtime.cpp")
+_KERNEL_OPTIONS = (
+    "-xc",
+    "-O1",
+    "-w",
+    "-fwrapv",
+    "-fno-strict-aliasing",
+    "-ffp-contract=off",
+    "-fno-math-errno",
 )
-KERNEL_LINK_FLAGS = ("-shared", "-nostdlib", "-Wl,--wrap=__tls_get_addr", "-lm", "-lc", "-lgcc")
-
-# C++ has no spelling for an array whose place is chosen at launch, so this one declaration is rewritten.
-DYNAMIC_SHARED = re.compile(r"extern\s+__shared__\s+(?:__align__\(\w+\)\s+)?([^;\[]+?)\s*\b(\w+)\s*\[\s*\]")
-FLOAT32_INSTRUCTION = re.compile(
-    r"^\t((?:add|sub|mul|div|min|max|sqrt|cmp\w+|u?comi|cvtsd2)ss|cvtss2sd)\t.*", re.M
-)
+_RUNTIME_OPTIONS = ("-xc++", "-O2", "-fno-semantic-interposition", "-fcf-protection=none")
 
 
-class CompileException(Exception):
-    """The source does not compile."""
+class _Symbols(dict):
+    """The C for each name in a kernel. A register is declared when it is first named."""
+
+    def __init__(self, entry):
+        self.update({name: f"(u64)parameters[{i}]" for i, name in enumerate(entry.parameters)})
+        self.update({name: f"(u64)({i + 1} * SHARED_STEP)" for i, name in enumerate(entry.shared)})
+        self.update(dict.fromkeys(entry.local, "(u64)local"))  # NVRTC puts all local arrays in one variable
+        self.registers, self._module = [], entry.module
+
+    def __missing__(self, name):
+        # Special registers and global variables are not declared by .reg, and the emulator has only a few.
+        declared = rf"\.reg\b[^;]*\s{re.escape(name.rstrip('0123456789'))}"
+        if name != "_" and not _declares(self._module, declared):
+            raise KeyError(name)
+        self.registers.append(self.setdefault(name, f"r{len(self.registers)}"))
+        return self[name]
 
 
-def why_unavailable():
-    """The reason that kernels cannot be emulated on this machine, or None if they can."""
-    if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
-        return "the CUDA emulator needs Linux on x86-64"
-    return None if shutil.which("g++") else "the CUDA emulator needs g++, which is not on the PATH"
+_declares = functools.cache(lambda module, pattern: re.search(pattern, module))
 
 
-def _gxx(*arguments, source=None):
-    done = subprocess.run(["g++", *map(str, arguments)], input=source, capture_output=True, text=True)
-    if done.returncode:
-        raise CompileException(done.stderr)
-    return done.stdout
+def translate(entry):
+    """A C function that plays one thread, and returns how many instructions it executed."""
+    symbols = _Symbols(entry)
+    body = "\n".join(Instruction(statement, symbols).to_c() for statement in entry.statements())
+    return f"""#include "kernel.h"
+        u64 run_thread(char* const* parameters) {{
+            _Alignas(16) char local[{sum(entry.local.values())}];
+            const Position self = emu_begin(local, sizeof local);
+            u64 {", ".join(["n_instructions = 0", *symbols.registers])};
+            {body}
+            end: return n_instructions;
+        }}"""
 
 
 @functools.cache
 def _toolchain():
-    files = ("compiler.py", "cuda.h", "runtime.h", "scheduler.h", "runtime.cpp")
-    return _gxx("--version") + "".join((HERE / name).read_text() for name in files)
+    version = subprocess.check_output(["g++", "--version"], text=True)
+    return version + "".join((HERE / name).read_text() for name in _SOURCES)
 
 
-def _cached(key, build):
+def _library(key, write_source, options, mode=ctypes.RTLD_LOCAL):
+    """Calls into the library keep the GIL, so that one launch runs at a time."""
     path = CACHE / f"{hashlib.sha256((_toolchain() + key).encode()).hexdigest()[:32]}.so"
     if not path.exists():
         CACHE.mkdir(exist_ok=True)
         with tempfile.TemporaryDirectory(dir=CACHE) as folder:
-            build(draft := Path(folder, path.name))
-            draft.replace(path)  # atomic, so that parallel test processes never see half a file
-    return path
+            draft = Path(folder, path.name)
+            command = ["g++", *options, "-pipe", "-shared", "-fPIC", "-I", HERE, "-", "-o", draft]
+            subprocess.run(command, input=write_source(), text=True, check=True)
+            draft.replace(path)  # in one step, so that another test process never loads half a file
+    return ctypes.PyDLL(path, mode)
 
 
 @functools.cache
 def runtime():
-    """The scheduler. It keeps the GIL, as it runs one launch at a time."""
-    path = _cached("", lambda out: _gxx(*COMMON_FLAGS, "-O2", "-shared", HERE / "runtime.cpp", "-o", out))
-    library = ctypes.PyDLL(path, mode=ctypes.RTLD_GLOBAL)
-    library.emu_launch.restype = ctypes.c_char_p
-    library.emu_fault_site.restype = ctypes.c_void_p
-    return library
+    return _library("", (HERE / "runtime.cpp").read_text, _RUNTIME_OPTIONS, ctypes.RTLD_GLOBAL)
 
 
-def _flush_float32_denormals(assembly):
-    """Imitate -ftz=true. The CPU's switch flushes doubles too, so it is set around single instructions."""
-    wrapped = FLOAT32_INSTRUCTION.sub(r"\tldmxcsr .Lflush(%rip)\n\g<0>\n\tldmxcsr .Lkeep(%rip)", assembly)
-    return wrapped + "\t.section .rodata\n.Lflush: .long 0x9fc0\n.Lkeep: .long 0x1f80\n"
-
-
-def compile_kernel(code, name, defines=()):
-    """The path of a library that holds the one kernel `name`, which may be a template's instance."""
-    code = DYNAMIC_SHARED.sub(r"\1* const& \2 = reinterpret_cast<\1*&>(emu_dynamic_shared)", code)
-    source = f'#include "cuda.h"\n#line 1 "kernel.cu"\n{code}\nEMU_EXPORT({name})\n'
-
-    def build(out):
-        flags = (*COMMON_FLAGS, *KERNEL_FLAGS, *defines, "-I", HERE)
-        assembly = _flush_float32_denormals(_gxx(*flags, "-S", "-xc++", "-", "-o", "-", source=source))
-        _gxx("-xassembler", "-", *KERNEL_LINK_FLAGS, "-o", out, source=assembly)
-
-    return _cached(source + repr(defines), build)
-
-
-def source_lines(path, offset, code):
-    """The lines of `code` that the instruction at `offset` in its library came from, innermost first."""
-    found = subprocess.run(["addr2line", "-ie", path, hex(offset)], capture_output=True, text=True).stdout
-    lines = dict(enumerate(code.splitlines(), 1))
-    numbers = map(int, re.findall(r"kernel\.cu:(\d+)", found))
-    return "".join(f"\n  line {n}: {lines[n].strip()}" for n in numbers if n in lines)
+def compile_entry(entry):
+    """The address of the kernel's C function."""
+    runtime()  # the kernel's library takes its symbols from this one
+    library = _library(entry.name + entry.module, lambda: translate(entry), _KERNEL_OPTIONS)
+    return ctypes.cast(library.run_thread, ctypes.c_void_p).value

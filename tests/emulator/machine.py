@@ -1,27 +1,20 @@
-"""The state of the emulated machine: its devices, their memory, and counts of what was done."""
+"""The state of the emulated machine, which tests set and read: devices, memory, streams and counts."""
 
+import bisect
 import collections
-import contextvars
+import ctypes
 import dataclasses
+import threading
 
-current_device = contextvars.ContextVar("current_device", default=0)
-current_pool = contextvars.ContextVar("current_pool", default=None)
-
-
-class OutOfMemoryError(MemoryError):
-    def __init__(self, size, total, limit=0):
-        super().__init__(size, total, limit)
-
-    def __str__(self):
-        return "Out of memory allocating {:,} bytes (allocated so far: {:,} bytes).".format(*self.args)
+POISON = 0xA5
 
 
 @dataclasses.dataclass
 class Counts:
-    syncs: int = 0  # times that the host waited for the device
-    launches: int = 0  # of raw kernels
-    operations: int = 0  # CuPy's own kernels
-    bytes_to_device: int = 0
+    calls: int = 0  # kernel launches, copies, fills, and calls of Thrust or CUB
+    waits: int = 0  # times that the host waited for a device
+    instructions: int = 0
+    global_bytes: int = 0  # loaded and stored by kernels, whether or not a cache would hold them
     bytes_to_host: int = 0
     kernels: collections.Counter = dataclasses.field(default_factory=collections.Counter)  # launches by name
 
@@ -29,90 +22,111 @@ class Counts:
         self.__init__()
 
 
-@dataclasses.dataclass
-class Schedule:
-    seed: int = 0  # of the next launch's thread order
-    resident_blocks: int = 6  # up to 64
-
-
-@dataclasses.dataclass
 class Memory:
-    """Bytes in arrays, on all devices together."""
+    """The arrays on all devices. CuPy's pool rounds sizes up, so their exact extents are kept here."""
 
-    live: int = 0
-    peak: int = 0
-    allocations: int = 0
-    capacity: int = 16 * 2**30  # what `mem_info` reports as the total
-    limit: int | None = None  # a cap that `mem_info` does not show, as when another process takes the rest
-    _failing: int = 0
+    def __init__(self):
+        self._starts, self._arrays = [], {}  # sorted addresses; each address's size and device
+        self.live = 0
+        self.reset()
+
+    def reset(self):
+        self.peak, self.allocations, self._failing = self.live, 0, None
+        self.capacity = 16 * 2**30  # of each device
+        self.hidden = 0  # bytes that are reported as free but are not, as when another process takes them
 
     def fail_at(self, n):
         """Make the n-th allocation from now (1 is the next) run out of memory, once."""
         self._failing = self.allocations + n
 
-    def reset_peak(self):
-        self.peak = self.live
+    def allocate(self, size):
+        """CuPy's allocator: its own pool, with each new array poisoned."""
+        import cupy
 
-    def take(self, size):
         self.allocations += 1
-        if self.allocations == self._failing or self.live + size > self.capacity:
-            raise OutOfMemoryError(size, self.live)
-        if self.limit is not None and self.live + size > self.limit:
-            raise OutOfMemoryError(size, self.live)
-        self.live += size
-        self.peak = max(self.peak, self.live)
+        if self.allocations == self._failing:
+            raise cupy.cuda.memory.OutOfMemoryError(size, self.live)
+        # The extra byte parts neighbours, so that a step past one array never lands in another.
+        block = cupy.get_default_memory_pool().malloc(size + 1)
+        address = block.ptr
+        machine.submit(cupy.cuda.get_current_stream().ptr, lambda: ctypes.memset(address, POISON, size))
+        return self.lend(address, size, block)
+
+    def lend(self, address, size, owner):
+        """Make host memory an array of the current device, for as long as the returned pointer lives."""
+        import cupy
+
+        memory = cupy.cuda.UnownedMemory(
+            address, size, _Loan(self, address, size, owner), machine.current.device
+        )
+        return cupy.cuda.MemoryPointer(memory, 0)
+
+    def arrays(self, addresses=None):
+        """The (start, size) of the current device's arrays: those that hold the given addresses, or all."""
+        starts, device = self._starts, machine.current.device
+        found = []
+        for address in list(starts) if addresses is None else addresses:
+            if index := bisect.bisect(starts, address):
+                size, home = self._arrays[start := starts[index - 1]]
+                if address <= start + size and home == device:
+                    found.append((start, size))
+        return found
 
 
-class MemoryPool:
-    def __init__(self):
-        self._used = self._free = 0
-
-    def malloc(self, size):
-        return Allocation(size, self)
-
-    def used_bytes(self):
-        return self._used
-
-    def free_bytes(self):
-        return self._free
-
-    def total_bytes(self):
-        return self._used + self._free
-
-    def get_limit(self):
-        return 0
-
-    def free_all_blocks(self):
-        self._free = 0
-
-
-class Allocation:
-    """Device memory, held by an array and all its views."""
-
-    _size = 0
-
-    def __init__(self, size, pool=None):
-        self.device_id = current_device.get()
-        self._memory, self._pool = machine.memory, pool or current_pool.get() or machine.default_pool
-        self._memory.take(size)
-        self._size = size
-        self._pool._used += size
-        self._pool._free = max(self._pool._free - size, 0)
+class _Loan:
+    def __init__(self, memory, address, size, owner):
+        self.memory, self.address, self.owner = memory, address, owner
+        memory._arrays[address] = size, machine.current.device
+        bisect.insort(memory._starts, address)
+        memory.live += size
+        memory.peak = max(memory.peak, memory.live)
 
     def __del__(self):
-        self._memory.live -= self._size
-        self._pool._used -= self._size
-        self._pool._free += self._size
+        self.memory._starts.remove(self.address)
+        self.memory.live -= self.memory._arrays.pop(self.address)[0]
+
+
+class _Current(threading.local):
+    device = 0
+    raw_launch = None  # see raw_kernels.py
 
 
 class Machine:
-    def __init__(self):
-        self.reset()
+    cupy = None  # the module, once ``install`` has put this machine under it
 
-    def reset(self):
-        self.counts, self.memory, self.schedule = Counts(), Memory(), Schedule()
-        self.default_pool = MemoryPool()
-        current_device.set(0)
+    def __init__(self):
+        self.current, self.counts, self.memory = _Current(), Counts(), Memory()
+        self.queues = collections.defaultdict(collections.deque)
+        self.reset(n_devices=0)
+
+    def reset(self, n_devices=2):
+        self.n_devices, self.driver_version = n_devices, 13000
+        self.seed = 0  # of the next launch's order of threads
+        self.resident_blocks = 6  # how many blocks take turns, up to 64
+        self.is_lazy = False  # whether streams put off their work until something waits for it
+        self.queues.clear()
+        self.counts.reset()
+        self.memory.reset()
+
+    def queue(self, stream):
+        """A stream's pending work. The handles 0 to 2 all name the current device's default stream."""
+        return self.queues[self.current.device, stream if stream > 2 else 0]
+
+    def submit(self, stream, work):
+        """Work runs at once or, if the machine is lazy, as late as CUDA allows: that shows a missing wait."""
+        if self.is_lazy:
+            self.queue(stream).append(work)
+        else:
+            work()
+
+    def finish(self, queue):
+        while queue:
+            queue.popleft()()
+
+    def finish_device(self):
+        for (device, _), queue in list(self.queues.items()):
+            if device == self.current.device:
+                self.finish(queue)
 
 
 machine = Machine()

@@ -1,171 +1,136 @@
-// The library behind every compiled kernel: launches, barriers, and a check of each memory access.
-// Kernels are compiled with -fsanitize=thread only so that they call the hooks below; libtsan is not used.
-#include <link.h>
-
+// The library behind every translated kernel: launches, barriers, and a check of each memory access.
 #include "scheduler.h"
-
-using namespace emu;
 
 namespace {
 constexpr int accesses_per_turn = 4096;  // a loop that polls memory without sleeping must not hang the grid
+const char* const access_names[] = {"read", "write", "atomic"};
 
-struct Touch { u64 block_epoch, time; unsigned thread; };
+struct Touch { u64 block_epoch, time; u32 thread; };
 struct History { Touch read, write; };  // of the shared-memory word that starts at one byte
 History* histories;
+std::vector<Range> shared_variables;  // where each lies in Block::shared
+const Range* arrays;
 int accesses_left;
 
 // Two touches are ordered by a barrier between them or, inside a warp, by a __syncwarp.
-void check_order(const Touch& earlier, const char* now, const char* then, void* site) {
-    if (earlier.block_epoch != block->epoch || earlier.thread == thread->index) return;
+// CuPy's own kernels are not checked, because its nonzero counts on a shuffle to order them.
+void check_order(const Touch& earlier, const char* now, const char* then, int line) {
+    if (!launch.is_ours || earlier.block_epoch != block->epoch || earlier.thread == thread->index) return;
     if (earlier.thread / 32 == thread->index / 32 && thread->warp_epoch > earlier.time) return;
-    fail(site, "race: it %s shared memory that thread %u %s, with no barrier between", now, earlier.thread, then);
+    fail(line, "race: it %s shared memory that thread %u %s, with no barrier between", now, earlier.thread, then);
 }
 
 // Two writes are let pass, as many threads may set one flag. An atomic counts as a read.
-void check_shared(u64 offset, u64 size, bool writes, void* site) {
-    if (!Range{0, launch.static_bytes}.holds(offset, size) &&
-        !Range{dynamic_offset, launch.dynamic_bytes}.holds(offset, size))
-        fail(site, "out of bounds: %s outside shared memory", writes ? "write" : "read");
-    History& history = histories[(block - slots) * shared_bytes + offset];
-    if (writes) check_order(history.read, "writes", "read", site);
-    else check_order(history.write, "reads", "wrote", site);
-    (writes ? history.write : history.read) = {block->epoch, last_epoch, thread->index};
+char* shared_access(Access access, u64 address, u64 size, int line) {
+    const u64 variable = u32(address) / SHARED_STEP - 1, offset = address % SHARED_STEP;
+    if (variable >= launch.n_shared || offset + size > shared_variables[variable].size)
+        fail(line, "out of bounds: %s outside a shared array", access_names[access]);
+    const u64 place = shared_variables[variable].start + offset;
+    History& history = histories[(block - slots) * max_shared_bytes + place];
+    if (access == WRITE) check_order(history.read, "writes", "read", line);
+    else check_order(history.write, "reads", "wrote", line);
+    (access == WRITE ? history.write : history.read) = {block->epoch, last_epoch, thread->index};
+    return block->shared + place;
 }
 
-[[noreturn]] void fail_global(u64 address, u64 size, bool writes, void* site) {
-    u64 nearest = 0, least = ~0ull;
-    for (u64 i = 0; i < launch.n_arguments; ++i) {
-        u64 distance = address < words[i] ? words[i] - address : address - words[i] - extents[i] + size;
-        if (extents[i] && distance < least) nearest = i, least = distance;
-    }
-    const char* access = writes ? "write" : "read";
-    if (least > 1 << 20) fail(site, "out of bounds: %s of %llu bytes at address %#llx", access, size, address);
-    fail(site, "out of bounds: %s of %llu bytes at offset %lld of argument %llu, which has %llu bytes", access,
-         size, (long long)(address - words[nearest]), nearest, extents[nearest]);
+[[noreturn]] void fail_global(Access access, u64 address, u64 size, int line) {
+    for (u64 margin = 8; margin < 1 << 20; margin *= 2)  // name the nearest array
+        for (const Range* array = arrays; array < arrays + launch.n_arrays; ++array)
+            if (Range{array->start - margin, array->size + 2 * margin}.holds(address, 1))
+                fail(line, "out of bounds: %s of %llu bytes at offset %lld of an array of %llu bytes",
+                     access_names[access], size, s64(address - array->start), array->size);
+    fail(line, "out of bounds: %s of %llu bytes at address %#llx", access_names[access], size, address);
 }
 
-bool in_arguments(u64 address, u64 size) {
-    for (u64 i = 0; i < launch.n_arguments; ++i)
-        if (Range{words[i], extents[i]}.holds(address, size)) return true;
-    return false;
-}
-
-inline void check(const void* pointer, u64 size, u64 alignment, bool writes, void* site) {
-    u64 address = u64(pointer);
-    if (!thread || thread->stack.holds(address, size)) return;
-    if (address & (alignment - 1)) fail(site, "misaligned access of %llu bytes", size);
-    if (!--accesses_left) accesses_left = accesses_per_turn, ++idle_turns, sleep(site);
-    u64 offset = address - u64(block->shared);
-    if (offset < shared_bytes) return check_shared(offset, size, writes, site);
-    if (!in_arguments(address, size)) {
-        if (!writes && (launch.image.holds(address, size) || pointer == &emu_dynamic_shared)) return;
-        fail_global(address, size, writes, site);
-    }
-    if (!writes) return;
+void check_global(Access access, u64 address, u64 size, int line) {
+    u64 index = 0;
+    while (index < launch.n_arrays && !arrays[index].holds(address, size)) ++index;
+    if (index == launch.n_arrays) fail_global(access, address, size, line);
+    if (access != ATOMIC) outcome->global_bytes += size;
+    if (access != WRITE) return;
     idle_turns = 0;
     if (random_below(16)) return;
-    quantum = 0;  // other blocks get to look between two writes of one thread
+    turns_left = 0;  // other blocks get to look between two writes of one thread
     make_ready(thread);
     run_others();
 }
-
-struct Layout { Range image; u64 static_bytes; };
-
-int read_layout(dl_phdr_info* library, size_t, void* result) {
-    Layout found{{library->dlpi_addr, 0}, 0};
-    for (auto* part = library->dlpi_phdr; part < library->dlpi_phdr + library->dlpi_phnum; ++part) {
-        if (part->p_type == PT_LOAD) found.image.size = part->p_vaddr + part->p_memsz;
-        if (part->p_type == PT_TLS) found.static_bytes = part->p_memsz;
-    }
-    Layout& layout = *(Layout*)result;
-    if (!found.image.holds(layout.image.start, 1)) return 0;
-    layout = found;
-    return 1;
-}
 }  // namespace
 
-// Given the address of a kernel's entry in image.start, fills in its library's extent and shared bytes.
-EXPORT void emu_layout(Layout* layout) { dl_iterate_phdr(read_layout, layout); }
-
-// Returns the fault, which is empty if there was none.
-EXPORT const char* emu_launch(const Launch* request) {
+extern "C" void emu_launch(const Launch* request, char* const* values, Outcome* result) {
     if (!slots) {
         slots = (Block*)reserve(max_resident * sizeof(Block));
-        histories = (History*)reserve(max_resident * shared_bytes * sizeof(History));
+        histories = (History*)reserve(max_resident * max_shared_bytes * sizeof(History));
     }
-    launch = *request;
-    words = (const u64*)(request + 1);
-    extents = words + launch.n_arguments;
+    launch = *request, parameters = values, outcome = result;
+    const u64* sizes = (const u64*)(request + 1);
+    arrays = (const Range*)(sizes + launch.n_shared);
+    shared_variables.clear();
+    shared_bytes = 0;
+    for (u64 i = 0; i < launch.n_shared; ++i) {
+        shared_variables.push_back({shared_bytes, sizes[i]});
+        shared_bytes += (sizes[i] + 15) / 16 * 16;
+    }
     random_state = launch.seed * 0x9E3779B97F4A7C15ull;
     accesses_left = accesses_per_turn;
-    fault[0] = idle_turns = 0;
+    idle_turns = 0;
     unstarted.resize(launch.blocks);
     std::iota(unstarted.begin(), unstarted.end(), 0);
-    for (unsigned i = launch.blocks; i > 1; --i) std::swap(unstarted[i - 1], unstarted[random_below(i)]);
+    for (u32 i = launch.blocks; i > 1; --i) std::swap(unstarted[i - 1], unstarted[random_below(i)]);
     n_resident = std::min(launch.blocks, std::min<u64>(launch.resident, max_resident));
     create_fibers();
-    for (unsigned slot = 0; slot < n_resident; ++slot) block = resident[slot] = slots + slot, start_block();
+    for (u32 slot = 0; slot < n_resident; ++slot) block = resident[slot] = slots + slot, start_block();
     change_block();
     thread = take_ready();
     switch_fiber(&host_stack_pointer, thread->stack_pointer);
-    thread = nullptr;
-    return fault;
 }
 
-EXPORT void* emu_fault_site() { return fault_site; }
+Position emu_begin(void* local_memory, u64 local_bytes) {
+    thread->local = {u64(memset(local_memory, poison, local_bytes)), local_bytes};
+    return {thread->index, block->index, u32(launch.threads), u32(launch.blocks)};
+}
 
-Index emu_thread_idx() { return {thread->index, 0, 0}; }
-Index emu_block_idx() { return {block->index, 0, 0}; }
-Index emu_block_dim() { return {unsigned(launch.threads), 1, 1}; }
-Index emu_grid_dim() { return {unsigned(launch.blocks), 1, 1}; }
-void emu_sleep() { sleep(CALLER); }
+// Returns where the access goes. No other thread runs until the caller has made it, so atomics are whole.
+char* emu_access(Space space, Access access, u64 address, u64 size, int line) {
+    if (address & (size - 1)) fail(line, "misaligned access of %llu bytes", size);
+    if (space == GENERIC)
+        space = address & SHARED_WINDOW ? SHARED : thread->local.holds(address, size) ? LOCAL : GLOBAL;
+    if (access == ATOMIC) make_ready(thread), run_others();
+    if (!--accesses_left) accesses_left = accesses_per_turn, ++idle_turns, sleep(line);
+    if (space == SHARED) return shared_access(access, address, size, line);
+    if (space == GLOBAL) check_global(access, address, size, line);
+    else if (access == ATOMIC || !thread->local.holds(address, size))
+        fail(line, "out of bounds: %s outside the local arrays", access_names[access]);
+    return (char*)address;
+}
 
-// Returns the sum of the block's votes.
-int emu_barrier(int line, int vote) {
+void emu_barrier(int line) {
     if (block->n_at_barrier && block->barrier_line != line)
-        fail(CALLER, "divergent barrier: other threads wait at line %d", block->barrier_line);
+        fail(line, "divergent barrier: other threads wait at another one");
     block->barrier_line = line;
-    block->votes += vote;
     if (++block->n_at_barrier == launch.threads) {
-        for (unsigned i = 0; i < launch.threads; ++i) block->threads[i].value = block->votes, make_ready(block->threads + i);
-        block->n_at_barrier = block->votes = 0;
+        for (u32 i = 0; i < launch.threads; ++i) make_ready(block->threads + i);
+        block->n_at_barrier = 0;
         block->epoch = ++last_epoch;
     }
     run_others();
-    return thread->value;
 }
 
-u64 emu_warp(WarpOp op, unsigned mask, u64 value, int source) {
-    unsigned lane = thread->index % 32, lanes = launch.threads - (thread->index - lane);
-    if (!(mask >> lane & 1)) fail(CALLER, "warp operation whose mask %#x leaves out the caller", mask);
-    if (lanes < 32) mask &= (1u << lanes) - 1;
-    thread->op = op, thread->mask = mask, thread->value = value, thread->source = source, thread->caller = CALLER;
-    unsigned arrived = block->in_warp_op[thread->index / 32] |= 1u << lane;
+u64 emu_warp(WarpOp op, u32 mask, u64 value, int source, int line) {
+    const u32 lane = thread->index % 32, n_lanes = launch.threads - (thread->index - lane);
+    if (!(mask >> lane & 1)) fail(line, "warp operation whose mask %#x leaves out the caller", mask);
+    if (n_lanes < 32) mask &= (1u << n_lanes) - 1;
+    thread->op = op, thread->mask = mask, thread->value = value, thread->line = line;
+    thread->source = source < 0 ? lane : source;
+    const u32 arrived = block->in_warp_op[thread->index / 32] |= 1u << lane;
     if ((arrived & mask) == mask) release_warp();
     run_others();
     return thread->value;
 }
 
-void emu_atomic(const void* address, int size) {
-    if (thread->stack.holds(u64(address), size)) fail(CALLER, "atomic on a local variable");
-    make_ready(thread);
-    run_others();
-    check(address, size, size, false, CALLER);
+void emu_sleep(int line) { sleep(line); }
+
+// PTX gives a wide shift a result, and CuPy relies on that. In our own C++ it is undefined.
+void emu_undefined(Undefined what, int line) {
+    const char* const faults[] = {"integer division by zero", "shift by the type's width or more", "trap"};
+    if (what != WIDE_SHIFT || launch.is_ours) fail(line, "%s", faults[what]);
 }
-
-EXPORT void* __wrap___tls_get_addr(const u64* module_and_offset) { return block->shared + module_and_offset[1]; }
-
-#define ACCESS_HOOKS(size, alignment)                                                               \
-    EXPORT void __tsan_read##size(void* address) { check(address, size, alignment, false, CALLER); } \
-    EXPORT void __tsan_write##size(void* address) { check(address, size, alignment, true, CALLER); }
-ACCESS_HOOKS(1, 1) ACCESS_HOOKS(2, 2) ACCESS_HOOKS(4, 4) ACCESS_HOOKS(8, 8) ACCESS_HOOKS(16, 8)
-EXPORT void __tsan_read_range(void* address, u64 size) { check(address, size, 1, false, CALLER); }
-EXPORT void __tsan_write_range(void* address, u64 size) { check(address, size, 1, true, CALLER); }
-EXPORT void __tsan_init() {}
-
-EXPORT void __ubsan_handle_out_of_bounds(void*, long index) {
-    fail(CALLER, "out of bounds: index %ld of a shared or local array", index);
-}
-EXPORT void __ubsan_handle_divrem_overflow() { fail(CALLER, "integer division by zero"); }
-EXPORT void __ubsan_handle_shift_out_of_bounds() { fail(CALLER, "shift by the type's width or more"); }
-EXPORT void __ubsan_handle_missing_return() { fail(CALLER, "a function ends without returning a value"); }

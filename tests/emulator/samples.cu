@@ -89,3 +89,9 @@ __global__ void echo(double* out, bool a, short b, unsigned c, i64 d, float e, d
 template <class T> __global__ void is_positive(const T* values, bool* out) {
     out[threadIdx.x] = values[threadIdx.x] > 0;
 }
+
+struct Span { int* values; i64 count; };
+
+__global__ void fill_span(Span span) {
+    if (threadIdx.x < span.count) span.values[threadIdx.x] = threadIdx.x + 1;
+}

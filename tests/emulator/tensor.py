@@ -2,7 +2,7 @@
 
 
 class FakeTensor:
-    """Holds a device array of the stand-in or of the real CuPy, and shares it as torch does."""
+    """Holds a CuPy array, and shares it as torch does."""
 
     def __init__(self, array, requires_grad=False):
         self._array, self.requires_grad = array, requires_grad

@@ -19,17 +19,16 @@ def counted_fit(emulator, n_rows, criterion="squared_error", weighted=False, gap
 
 
 @pytest.mark.parametrize("criterion", ["gini", "entropy", "squared_error", "poisson"])
-def test_each_level_costs_the_same_launches_and_one_wait(emulator, criterion):
+def test_each_level_costs_the_same_calls_and_one_wait(emulator, criterion):
     totals, n_nodes = [], []
     for depth in (2, 3, 6, 7):
         n_nodes.append(counted_fit(emulator, 600, criterion, max_depth=depth).node_count)
         counts = emulator.counts
-        totals.append([counts.syncs, counts.launches, counts.operations])
+        totals.append([counts.waits, counts.calls])
     narrow, _, wide = np.diff(totals, axis=0)
     assert n_nodes[3] - n_nodes[2] > 4 * (n_nodes[1] - n_nodes[0])
     assert narrow[0] == wide[0] == 1
-    assert 0 < wide[1] <= narrow[1]
-    assert wide[2] <= narrow[2] + 10  # a level in which some nodes close takes a few more
+    assert 0 < wide[1] <= narrow[1] + 10  # a level in which some nodes close takes a few more
 
 
 @pytest.mark.parametrize(

@@ -113,11 +113,11 @@ def test_device_arrays_are_fitted_and_predicted_in_one_kernel(emulator):
     X, weights = rng.normal(size=(90, 4)), rng.random(90)
     data = X, np.digitize(X[:, 0] + X[:, 1], [0, 1]), weights
     model = RandomForestClassifier(9, max_depth=3, class_weight="balanced", oob_score=True, random_state=0)
-    on_host, on_device = clone(model).fit(*data), [emulator.asarray(array) for array in data]
+    on_host, on_device = clone(model).fit(*data), [emulator.cupy.asarray(array) for array in data]
     assert_same_forest(model.fit(*on_device), on_host)
-    launches = emulator.counts.launches
+    emulator.counts.reset()
     probabilities = model.predict_proba(on_device[0])
-    assert emulator.counts.launches == launches + 1
+    assert emulator.counts.kernels["traverse<double>"] == 1
     assert_array_equal(probabilities.get(), on_host.predict_proba(X))
     assert_array_equal(model.apply(on_device[0]).get(), on_host.apply(X))
 
