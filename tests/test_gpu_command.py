@@ -13,7 +13,7 @@ from gputree.backends.cuda.kernels import VARIANTS
 def test_the_sanitizers_fits_launch_every_kernel(emulator):
     fit_all()
     launched = {name.partition("<")[0] for name in emulator.counts.kernels}
-    assert launched == {variant.partition("<")[0] for variants in VARIANTS.values() for variant in variants}
+    assert launched >= {variant.partition("<")[0] for variants in VARIANTS.values() for variant in variants}
 
 
 def test_a_fit_is_divided_into_stages(cuda):

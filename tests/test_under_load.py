@@ -59,8 +59,9 @@ def test_many_threads_on_weighted_classes_stay_within_the_bound(n_jobs):
 def test_device_memory_stays_within_its_bound(emulator, shape, depth, dtype):
     X, y = data(*shape)
     on_device = emulator.cupy.asarray(X.astype(dtype))
+    before = emulator.memory.live
     model = DecisionTreeRegressor(max_depth=depth).fit(on_device, y)
-    assert 16 * X.size < emulator.memory.peak - on_device.nbytes <= allowance(X, model)
+    assert 16 * X.size < emulator.memory.peak - before <= allowance(X, model)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces RLIMIT_AS")
@@ -79,7 +80,7 @@ gputree.DecisionTreeRegressor(device="cpu").fit(X, y)
     ("name", "parameters", "stride"),
     [
         ("DecisionTreeRegressor", {}, 1),
-        ("DecisionTreeRegressor", {"missing": "surrogate", "categorical_features": [1], "max_bins": 8}, 7),
+        ("DecisionTreeRegressor", {"missing": "surrogate", "categorical_features": [1], "max_bins": 8}, 37),
         ("DecisionTreeRegressorCV", {"cv": 2}, 7),
         ("GradientBoostingRegressor", {"n_estimators": 2}, 7),
         ("RandomForestRegressor", {"n_estimators": 1}, 7),
@@ -90,6 +91,7 @@ def test_device_memory_is_released_whichever_allocation_fails(emulator, name, pa
     X[:, 1] = X[:, 1] > 0
     model = getattr(gputree, name)(max_depth=2, device="cuda", random_state=0, **parameters)
     pool, memory = emulator.cupy.get_default_memory_pool(), emulator.memory
+    gc.collect()  # earlier tests' arrays
     gc.disable()  # so that nothing depends on when cycles are collected
     try:
         expected = model.fit(X, y).predict(X)

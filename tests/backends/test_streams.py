@@ -1,4 +1,4 @@
-"""Work on different streams is put in order. The machine is lazy here, so a missing wait gives wrong values."""
+"""Work on different streams is put in order. The machine is lazy, so a missing wait gives wrong values."""
 
 import numpy as np
 import pytest

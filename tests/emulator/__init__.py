@@ -36,7 +36,7 @@ def install():
     if installed[:1] != [CUPY_VERSION]:
         raise RuntimeError(
             f"The CUDA emulator is written for cupy-cuda13x {CUPY_VERSION}, but found "
-            f"{installed[0] if installed else 'none'}. Install the test extra, or run 'pytest -m gpu' on a card."
+            f"{installed[0] if installed else 'none'}. Install the test extra, or use 'pytest -m gpu'."
         )
     if "cupy" in sys.modules:
         raise RuntimeError("The CUDA emulator must be installed before CuPy is imported.")

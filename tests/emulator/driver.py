@@ -5,6 +5,7 @@ Each function here takes machine words, and returns a status or None for success
 error that a GPU gives for a failed kernel, with the exception's text.
 """
 
+import collections
 import ctypes
 import inspect
 import itertools
@@ -30,6 +31,7 @@ _ATTRIBUTES = {
 _new_handle = itertools.count(3).__next__
 _objects = {}  # modules, kernels and events, by handle
 _blocks = {}  # memory from cudaMalloc and cudaHostAlloc, by address: its device (None for the host) and bytes
+_held = collections.Counter()  # their bytes, by device
 _texts = {
     Status.cudaErrorInsufficientDriver: b"CUDA driver version is insufficient for CUDA runtime version",
     Status.cudaErrorNoDevice: b"no CUDA-capable device is detected",
@@ -51,14 +53,14 @@ def _int(word):
 
 
 def _free_bytes():
-    held = (len(block) for device, block in list(_blocks.values()) if device == machine.current.device)
-    return machine.memory.capacity - sum(held)
+    return machine.memory.capacity - _held[machine.current.device]
 
 
 def _allocate(result, size, device):
     block = np.empty(size + 512, np.uint8)
     block = block[-block.ctypes.data % 512 :][:size]
     _blocks[block.ctypes.data] = device, block
+    _held[device] += size
     _give(result, block.ctypes.data)
 
 
@@ -115,7 +117,8 @@ class Api:
 
     def cudaFree(address):
         machine.finish_device()
-        _blocks.pop(address, None)
+        device, block = _blocks.pop(address, (None, ()))  # CuPy frees the null pointer to start CUDA
+        _held[device] -= len(block)
 
     cudaFreeHost = cudaFree
 

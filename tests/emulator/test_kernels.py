@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-
 SAMPLES = Path(__file__).with_name("samples.cu").read_text()
 TILE = 128
 

@@ -191,7 +191,9 @@ class CudaBackend(Backend):
         )
         result = xp.empty(cells.shape) if per_cut else xp.full((len(cells), n_nodes), NO_GAIN)
         totals = xp.ascontiguousarray(scores.totals)
-        bases = xp.ascontiguousarray(totals.cumsum(axis=1) - totals)
+        # CuPy's cumsum along an axis launches hundreds of idle blocks, so sum all channels as one line.
+        bases = totals.reshape(-1).cumsum().reshape(totals.shape) - totals
+        bases = bases - bases[:, :1]
         scratch_each = n_channels * (n_tiles + (n_nodes if missing != Missing.RIGHT else 0))
         for part in even_slices(len(cells), max(CHUNK_CELLS, cells.size // 8) // scratch_each):
             width = part.stop - part.start
