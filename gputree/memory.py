@@ -1,6 +1,9 @@
 """Refuse work that cannot fit in host memory before it starts."""
 
+import sys
+import traceback
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 _ALWAYS_FITS = 64 * 2**20
@@ -41,6 +44,24 @@ def require_host_memory(n_bytes: float, what: str) -> None:
         )
 
 
+@contextmanager
+def explaining_shortage(what: str) -> Iterator[None]:
+    """Restate a failed allocation, which names only the last small array, as a refusal of the whole job.
+
+    Not every size is known in advance: that of a tree depends on the data.
+    """
+    try:
+        yield
+    except MemoryError as error:
+        if type(error) is MemoryError and error.args:  # one of our own refusals; NumPy raises a subclass
+            raise
+        traceback.clear_frames(error.__traceback__)  # frees the job's arrays
+        raise MemoryError(
+            f"{what} needs more than the {format_bytes(available_host_memory())} of memory that is "
+            "available. Use less data or smaller trees (max_depth, min_samples_leaf)."
+        ) from None
+
+
 def available_host_memory() -> int:
     """The bytes that this process can still get."""
     return max(0, min(_headrooms()))
@@ -53,14 +74,21 @@ def _headrooms() -> Iterator[int]:
 
         yield psutil.virtual_memory().available
         return
-    import resource
-
     yield _kibibytes(_MEMORY_INFO, "MemAvailable")
-    limit, _ = resource.getrlimit(resource.RLIMIT_AS)
-    if limit != resource.RLIM_INFINITY:
-        yield limit - _kibibytes(Path("/proc/self/status"), "VmSize")
+    yield from address_headrooms()
     if _OWN_CGROUPS.exists():
         yield from _cgroup_headrooms()
+
+
+def address_headrooms() -> Iterator[int]:
+    """The bytes left under ``ulimit -v`` and ``ulimit -d``, which also count memory that is never touched."""
+    if sys.platform == "linux":
+        import resource
+
+        for kind, usage in ((resource.RLIMIT_AS, "VmSize"), (resource.RLIMIT_DATA, "VmData")):
+            limit, _ = resource.getrlimit(kind)
+            if limit != resource.RLIM_INFINITY:
+                yield limit - _kibibytes(Path("/proc/self/status"), usage)
 
 
 def _kibibytes(path: Path, name: str) -> int:

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -89,3 +90,27 @@ require(2**27, "After")
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "MemoryError: After needs 128.0 MiB" in result.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces these limits")
+def test_forests_and_cross_validation_under_a_cap_finish_or_refuse():
+    script = """
+import resource, numpy as np, psutil, gputree
+X = np.random.default_rng(0).normal(size=(60_000, 4))
+models = gputree.ExtraTreesRegressor(5000, max_features=1), gputree.DecisionTreeRegressorCV(cv=2, max_depth=2)
+for kind, usage in ((resource.RLIMIT_AS, "vms"), (resource.RLIMIT_DATA, "data")):
+    for room, model in ((2**22, models[1]), (2**22, models[0]), (2**26, models[0]), (2**26, models[1])):
+        hard = resource.getrlimit(kind)[1]
+        resource.setrlimit(kind, (getattr(psutil.Process().memory_info(), usage) + room, hard))
+        try:
+            model.set_params(n_jobs=16, device="cpu").fit(X, X[:, 0])
+            print("fitted")
+        except MemoryError as error:
+            print(error)
+        resource.setrlimit(kind, (hard, hard))
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    outcomes = result.stdout.splitlines()
+    assert len(outcomes) == 8, result.stderr
+    assert all(each == "fitted" or re.search("needs .* of memory.* is available", each) for each in outcomes)
+    assert "needs more than" in outcomes[0] and "4999 more trees" in outcomes[2] and outcomes[3] == "fitted"

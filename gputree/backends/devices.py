@@ -11,6 +11,7 @@ from gputree.backends.base import Backend, Result
 from gputree.backends.cpu import CpuBackend
 from gputree.backends.cuda import CudaBackend
 from gputree.data import is_device_array
+from gputree.memory import explaining_shortage
 from gputree.typing import Array
 
 AUTO_FIT_CELLS = 2_000_000
@@ -116,7 +117,7 @@ def run_fit(
             pass
         except (DeviceError, MemoryError) as error:
             warnings.warn(f"Fitting on the CPU instead of the GPU. {error}", RuntimeWarning, stacklevel=4)
-    with CpuBackend(n_jobs) as backend:
+    with explaining_shortage("The fit"), CpuBackend(n_jobs) as backend:
         return fit(backend)
 
 

@@ -8,24 +8,22 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gputree.backends.base import MAX_SLOTS, Backend, even_slices
+from gputree.backends.base import Backend
 from gputree.boosting.leaves import with_leaf_values, with_safe_steps
 from gputree.boosting.losses import Loss, RobustLoss, Terms
 from gputree.boosting.sampling import draw_bag
 from gputree.boosting.statistics import Groups, mean
 from gputree.engine import Settings, Table, grow
 from gputree.engine.criteria import Newton
-from gputree.engine.footprint import tree_bytes
 from gputree.engine.level import relative_weights
 from gputree.portable_math import mix
+from gputree.training.batches import TreeSize, plan_batches
 from gputree.tree.pruning import prune
 from gputree.tree.structure import Tree, router_of
 from gputree.typing import Array
 
 _SCORE_BYTES = 96
 """What each raw score of each row takes, with its gradient, its Hessian and their temporaries."""
-_CPU_BATCH_SLOTS = 2**17
-"""A larger frontier leaves the CPU's cache, and is slower than growing its trees in turn."""
 
 
 @dataclass(frozen=True)
@@ -108,10 +106,8 @@ class Booster:
         self.history: dict[str, list[float]] = defaultdict(list)
         score_bytes = _SCORE_BYTES * loss.n_scores * table.n_rows
         backend.require_memory(score_bytes, f"Boosting {loss.n_scores} scores of {table.n_rows} rows")
-        each = tree_bytes(backend, table.n_rows, table.n_columns, 1, settings)
-        affordable = (backend.free_memory() - score_bytes) // (2 * each)
-        most_slots = _CPU_BATCH_SLOTS if backend.name == "cpu" else MAX_SLOTS
-        self.batches = even_slices(loss.n_scores, min(affordable, most_slots // table.n_rows))
+        size = TreeSize.of(table, settings, table.n_rows)
+        self.batches = plan_batches(backend, loss.n_scores, size, reserved_bytes=score_bytes).batches
 
     def run(self, start: np.ndarray, earlier: Sequence[Tree], report: Callable[[int], object]) -> None:
         """Go on from the ``earlier`` trees to the planned number of rounds, or until that stops paying."""

@@ -9,14 +9,16 @@ import numpy as np
 from sklearn.utils._param_validation import StrOptions
 
 from gputree.data import class_weights, encode_labels, to_host
-from gputree.estimators.base import Classifier, Problem, Regressor
+from gputree.estimators.base import Classifier, Regressor
 from gputree.estimators.forest_base import FOREST_CONSTRAINTS, Forest
 from gputree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from gputree.training.bags import with_balanced_classes
-from gputree.typing import Array
+from gputree.training.problem import Problem
 
 
 class ForestClassifier(Classifier, Forest):
+    """What the two classifying forests share: class weights, and votes on classes."""
+
     _tree_class = DecisionTreeClassifier
     _parameter_constraints: ClassVar = (
         DecisionTreeClassifier._parameter_constraints
@@ -29,8 +31,8 @@ class ForestClassifier(Classifier, Forest):
         return self.bootstrap and self.class_weight == "balanced_subsample"
 
     def _encode_y(
-        self, y: Any, weights: Array | None, n_rows: int
-    ) -> tuple[Array, list[np.ndarray], Array | None]:
+        self, y: Any, weights: np.ndarray | None, n_rows: int
+    ) -> tuple[np.ndarray, list[np.ndarray], np.ndarray | None]:
         if not isinstance(self.class_weight, str):
             return super()._encode_y(y, weights, n_rows)
         codes, classes = encode_labels(y, n_rows)
@@ -50,10 +52,14 @@ class ForestClassifier(Classifier, Forest):
             codes.append(known.searchsorted(own).astype(np.int32).take(output))
         return replace(problem, targets=np.stack(codes), classes=self._classes)
 
-    def _oob_attributes(self, targets: np.ndarray, means: np.ndarray, voted: np.ndarray) -> dict[str, Any]:
+    def _oob_attributes(
+        self, targets: np.ndarray, means: np.ndarray, is_scored: np.ndarray
+    ) -> dict[str, Any]:
         return {
             "oob_decision_function_": means[:, 0] if means.shape[1] == 1 else means.transpose(0, 2, 1),
-            "oob_score_": self._oob_score(_exact_matches, targets[voted], means[voted].argmax(axis=2)),
+            "oob_score_": self._oob_score(
+                _exact_matches, targets[is_scored], means[is_scored].argmax(axis=2)
+            ),
         }
 
 
@@ -63,15 +69,19 @@ def _exact_matches(actual: np.ndarray, predicted: np.ndarray) -> float:
 
 
 class ForestRegressor(Regressor, Forest):
+    """What the two regression forests share."""
+
     _tree_class = DecisionTreeRegressor
     _parameter_constraints: ClassVar = DecisionTreeRegressor._parameter_constraints | FOREST_CONSTRAINTS
 
-    def _oob_attributes(self, targets: np.ndarray, means: np.ndarray, voted: np.ndarray) -> dict[str, Any]:
+    def _oob_attributes(
+        self, targets: np.ndarray, means: np.ndarray, is_scored: np.ndarray
+    ) -> dict[str, Any]:
         from sklearn.metrics import r2_score
 
         return {
             "oob_prediction_": means[:, 0, 0] if means.shape[1] == 1 else means[:, :, 0],
-            "oob_score_": self._oob_score(r2_score, targets[voted], means[voted, :, 0]),
+            "oob_score_": self._oob_score(r2_score, targets[is_scored], means[is_scored, :, 0]),
         }
 
 
@@ -107,7 +117,7 @@ class RandomForestClassifier(ForestClassifier):
     oob_decision_function_ : ndarray of shape (n_rows, n_classes) or (n_rows, n_classes, n_outputs)
         NaN for a row that every tree drew.
     oob_score_ : float
-        Over the other rows.
+        Over the other rows. NaN if weights kept so many rows in every tree that it would mislead.
     """
 
     _splitter = "best"

@@ -19,17 +19,19 @@ from gputree.backends.cpu import CpuBackend
 from gputree.data import to_host
 from gputree.engine import Settings
 from gputree.engine.criteria import Criterion
-from gputree.estimators.base import Model, Problem, data_attributes
+from gputree.estimators.base import Model, data_attributes
 from gputree.estimators.parameters import draw_seed, settings_of
 from gputree.estimators.progress import progress_bar
 from gputree.estimators.tree import SingleTree
+from gputree.memory import explaining_shortage
 from gputree.training.bags import Bag, tree_seeds
 from gputree.training.cluster import grow_on_cluster
 from gputree.training.forest import ForestPlan, Grower
+from gputree.training.out_of_bag import BaggedTree, predict_out_of_bag, require_room_for_out_of_bag
+from gputree.training.problem import Problem
 from gputree.tree.ensemble import Ensemble
 from gputree.tree.paths import path_matrix
-from gputree.tree.structure import Tree, router_of
-from gputree.typing import Array
+from gputree.tree.structure import Tree
 
 FOREST_CONSTRAINTS: dict[str, list] = {
     "n_estimators": [Interval(Integral, 1, None, closed="left")],
@@ -52,7 +54,7 @@ class Forest(MultiOutputMixin, Model):
     _tree_class: ClassVar[type[SingleTree]]
     _splitter: ClassVar[str]
     _bags_: list[dict[str, Any]]
-    """The fields of each Bag that was drawn from, with the ``seeds`` of its trees."""
+    """The fields of each ``Bag``, with the ``seeds`` of the trees that drew from it. Warm starts add more."""
     estimator_: Any
     estimators_: list[Any]
     missing: str
@@ -71,8 +73,10 @@ class Forest(MultiOutputMixin, Model):
     def _criterion(self, problem: Problem, settings: Settings) -> Criterion: ...
 
     @abstractmethod
-    def _oob_attributes(self, targets: np.ndarray, means: np.ndarray, voted: np.ndarray) -> dict[str, Any]:
-        """From targets (rows, outputs), mean votes (rows, outputs, values), and which rows to score."""
+    def _oob_attributes(
+        self, targets: np.ndarray, means: np.ndarray, is_scored: np.ndarray
+    ) -> dict[str, Any]:
+        """The ``oob_`` attributes, from the targets (rows, outputs) and the fields of ``OutOfBag``."""
 
     @property
     def _balances_draws(self) -> bool:
@@ -88,11 +92,17 @@ class Forest(MultiOutputMixin, Model):
         sample_weight : array-like of shape (n_rows,), default=None
             With ``bootstrap``, each row's chance of being drawn; otherwise its weight in every tree.
         """
-        problem = self._problem(X, y, sample_weight)
-        earlier = self.estimators_ if self.warm_start and self.__sklearn_is_fitted__() else []
-        if earlier:
-            problem = self._continued(problem, X)
-        plan = self._plan(problem)
+        with explaining_shortage("Fitting the forest"):
+            problem = self._problem(X, y, sample_weight)
+            earlier = self.estimators_ if self.warm_start and self.__sklearn_is_fitted__() else []
+            if earlier:
+                problem = self._continued(problem, X)
+            return self._add_trees(earlier, problem, self._plan(problem))
+
+    def _add_trees(self, earlier: list[Any], problem: Problem, plan: ForestPlan) -> Self:
+        """Keep the ``earlier`` members, and grow as many more as make ``n_estimators``."""
+        if self.oob_score:
+            require_room_for_out_of_bag(problem)
         settings = plan.settings
         samples = self.bootstrap or settings.random_cuts or settings.max_features is not None
         seeds = tree_seeds(draw_seed(self.random_state, samples), len(earlier), self.n_estimators)
@@ -171,24 +181,11 @@ class Forest(MultiOutputMixin, Model):
     def _out_of_bag(
         self, backend: Backend, data: Problem, members: Sequence[Any], bags: list[dict[str, Any]]
     ) -> dict[str, Any]:
-        xp, X, shape = backend.xp, backend.put(data.X), members[0].tree_.value.shape[1:]
-        sums, votes = xp.zeros((len(X), *shape)), xp.zeros(len(X), dtype=np.int64)
-        for member, bag in zip(members, _bags_of(members, bags, backend), strict=True):
-            is_out = bag.counts(bag.draw(xp, member.random_state)) == 0
-            if len(rows := xp.flatnonzero(is_out)):
-                leaves = backend.leaves(router_of([member.tree_]), X.take(rows, axis=0))[:, 0]
-                sums[rows] += backend.put(member.tree_.value).take(leaves, axis=0)
-                votes += is_out
-        sums, votes = backend.get(sums), backend.get(votes)
-        if not votes.all():
-            warnings.warn(
-                f"{(votes == 0).sum()} of {len(votes)} rows were never out of bag. They get NaN, and "
-                "oob_score_ is over the others. More trees leave fewer such rows.",
-                stacklevel=2,
-            )
-        means = sums / np.where(votes > 0, votes, np.nan)[:, None, None]
-        is_scored = votes > 0 if data.weights is None else (votes > 0) & (to_host(data.weights) > 0)
-        return self._oob_attributes(to_host(data.targets).T, means, is_scored)
+        bagged = [
+            BaggedTree(member.tree_, bag, member.random_state)
+            for member, bag in zip(members, _bags_of(members, bags), strict=True)
+        ]
+        return self._oob_attributes(to_host(data.targets).T, *predict_out_of_bag(backend, data, bagged))
 
     def _oob_score(self, default: Any, actual: np.ndarray, predicted: np.ndarray) -> float:
         if not len(actual):
@@ -199,7 +196,7 @@ class Forest(MultiOutputMixin, Model):
     def _make_ensemble(self) -> Ensemble:
         return Ensemble(tuple(member.tree_ for member in self.estimators_))
 
-    def apply(self, X: Any) -> Array:
+    def apply(self, X: Any) -> np.ndarray:
         """The number of the leaf that each row of X reaches in each tree, in shape (n_rows, n_estimators)."""
         return self._predict_with(X, Ensemble.leaves)
 
@@ -219,7 +216,7 @@ class Forest(MultiOutputMixin, Model):
     def estimators_samples_(self) -> list[np.ndarray]:
         """The rows drawn for each tree, with repeats. They are drawn again at each access."""
         self._check_fitted()
-        bags = _bags_of(self.estimators_, self._bags_, CpuBackend())
+        bags = _bags_of(self.estimators_, self._bags_)
         return [
             bag.draw(np, member.random_state).astype(np.int32)
             for member, bag in zip(self.estimators_, bags, strict=True)
@@ -245,16 +242,17 @@ class Forest(MultiOutputMixin, Model):
 
 
 def _with_bag(bags: list[dict[str, Any]], bag: Bag, seeds: list[int]) -> list[dict[str, Any]]:
-    """Warm starts on the same rows share one entry, since its ``edges`` are as long as the table."""
+    """``bags`` with these trees added. An equal bag is stored once: its ``edges`` are as long as X."""
     if bags and all(np.array_equal(value, bags[-1][name]) for name, value in vars(bag).items()):
         bags, seeds = bags[:-1], bags[-1]["seeds"] + seeds
     return [*bags, vars(bag) | {"seeds": seeds}] if seeds else bags
 
 
-def _bags_of(members: Sequence[Any], bags: list[dict[str, Any]], backend: Backend) -> list[Bag]:
+def _bags_of(members: Sequence[Any], bags: list[dict[str, Any]]) -> list[Bag]:
+    """The bag that each member drew from."""
     by_seed: dict[int, Bag] = {}
     for entry in bags:
-        bag = Bag(entry["n_rows"], entry["n_draws"], entry["edges"]).on(backend)
+        bag = Bag(entry["n_rows"], entry["n_draws"], entry["edges"])
         by_seed |= dict.fromkeys(entry["seeds"], bag)
     if any(member.random_state not in by_seed for member in members):
         raise ValueError("estimators_ holds trees of another forest, whose samples this one does not know.")

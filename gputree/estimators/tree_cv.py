@@ -2,34 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from itertools import groupby, islice
+from collections.abc import Iterable
+from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
+from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
 
-from gputree.backends.base import MAX_SLOTS, Backend
+from gputree.backends.base import Backend
 from gputree.data import to_host
-from gputree.engine import Root, Settings, Table, grow
-from gputree.engine.footprint import tree_bytes
-from gputree.estimators.base import Classifier, Problem, Regressor
+from gputree.estimators.base import Classifier, Regressor
 from gputree.estimators.progress import progress_bar
 from gputree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor, SingleTree
 from gputree.estimators.tree_docs import tree_doc
+from gputree.memory import explaining_shortage
+from gputree.training.cross_validation import CrossValidationPlan, score_path
 from gputree.training.folds import make_folds
-from gputree.training.held_out import CLASS_LOSSES, HeldOutLoss
-from gputree.tree.pruning import Floats, Integers, PruningPath
-from gputree.tree.structure import Tree
-
-_CPU_BATCH_BYTES = 2**26
-"""Small trees share each level's overhead in one frontier. Large ones gain nothing by it."""
+from gputree.training.held_out import CLASS_LOSSES
 
 _PARAMETERS = """\
 cv : int, splitter or iterable of (train, test) indices, default=5
-    A number deals the shuffled rows, or whole ``groups``, into that many folds, stratified for a
+    A number divides the shuffled rows, or whole ``groups``, into that many folds, stratified for a
     classifier. The shuffle is fixed by the seed that ``random_state`` gives the tree.
 selection : {"min", "1se"}, default="min"
     Keep the smallest subtree with the least held-out loss, or within one standard error of the least."""
@@ -57,6 +53,8 @@ def _constraints(plain: type[SingleTree]) -> dict[str, list]:
 
 
 class CrossValidatedTree(SingleTree):
+    """A tree whose ``ccp_alpha`` is chosen in ``fit``. ``_plain`` is the class that takes it as given."""
+
     _plain: ClassVar[type[SingleTree]]
     _loss_parameter: ClassVar[str]
     cv: Any
@@ -68,6 +66,18 @@ class CrossValidatedTree(SingleTree):
         shared = self._plain._parameter_constraints
         parameters = {name: value for name, value in self.get_params(deep=False).items() if name in shared}
         return clone(self._plain(**parameters, ccp_alpha=getattr(self, "ccp_alpha_", 0.0)))
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        """What this model asks of scikit-learn's metadata routing.
+
+        ``fit`` asks for ``groups`` whenever the splitter in ``cv`` does, unless ``set_fit_request`` has
+        said otherwise. With a number for ``cv``, ask for them with ``set_fit_request(groups=True)``.
+        """
+        request = super().get_metadata_routing()
+        if request.fit.requests.get("groups") is None and hasattr(self.cv, "get_metadata_routing"):
+            asked = get_routing_for_object(self.cv).split.requests.get("groups", False)
+            request.fit.add_request(param="groups", alias=asked)
+        return request
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True, *, groups: Any = None
@@ -89,78 +99,40 @@ class CrossValidatedTree(SingleTree):
         -------
         self
         """
-        problem = self._problem(X, y, sample_weight)
-        n_rows, n_features = problem.X.shape
-        settings = self._settings(problem.schema, n_rows)
-        seed = self._seed(settings)
-        targets = to_host(problem.targets)
-        weights = None if problem.weights is None else to_host(problem.weights)
-        has_weight = np.ones(n_rows, dtype=bool) if weights is None else weights > 0
-        folds = make_folds(
-            self.cv, X, y, groups, None if problem.classes is None else targets, has_weight, seed
-        )
-        times_held_out = np.bincount(np.concatenate([fold.held_out for fold in folds]), minlength=n_rows)
+        with explaining_shortage("Cross-validating the tree"):
+            problem = self._problem(X, y, sample_weight)
+            n_rows, n_features = problem.X.shape
+            settings = self._settings(problem.schema, n_rows)
+            seed = self._seed(settings)
+            labels = None if problem.classes is None else to_host(problem.targets)
+            has_weight = np.ones(n_rows, bool) if problem.weights is None else to_host(problem.weights) > 0
+            plan = CrossValidationPlan(
+                make_folds(self.cv, X, y, groups, labels, has_weight, seed),
+                partial(self._settings, problem.schema),
+                self._criterion(problem, settings),
+                getattr(self, self._loss_parameter),
+                seed,
+            )
+        n_trees = len(plan.folds) + 1
 
         def job(backend: Backend) -> dict[str, Any]:
-            table, data = problem.on(backend, settings, reused=True)
-            with progress_bar(self.verbose, len(folds) + 1, "tree") as report:
-                trees = self._trees(table, data, [np.arange(n_rows), *(fold.train for fold in folds)], seed)
-                path = PruningPath.of(next(trees))
-                alphas, loss = path.typical_alphas, getattr(self, self._loss_parameter)
-                pooled = HeldOutLoss(alphas, loss, path.tree.impurity[0], targets, weights, times_held_out)
-                for n_done, (fold, tree) in enumerate(zip(folds, trees, strict=True), start=1):
-                    report(n_done)
-                    if len(fold.held_out):
-                        leaves = backend.leaves(tree.router, table.X[backend.put(fold.held_out)])
-                        pooled.add(tree, fold.held_out, backend.get(leaves)[:, 0].astype(np.int64))
-                report(len(folds) + 1)
-            mean, error = pooled.mean_and_error()
-            alpha = float(alphas[_choose(mean, error, self.selection)])
+            with progress_bar(self.verbose, n_trees, "tree") as report:
+                scored = score_path(backend, problem, plan, report)
+            alphas = scored.path.typical_alphas
+            alpha = float(alphas[scored.choose(self.selection)])
             return {
-                "tree_": path.subtree(alpha),
+                "tree_": scored.path.subtree(alpha),
                 "max_features_": settings.max_features or n_features,
                 "ccp_alpha_": alpha,
                 "cv_results_": {
                     "ccp_alpha": alphas,
-                    "n_leaves": path.n_leaves,
-                    "mean_loss": mean,
-                    "std_error": error,
+                    "n_leaves": scored.path.n_leaves,
+                    "mean_loss": scored.mean_loss,
+                    "std_error": scored.std_error,
                 },
             }
 
-        return self._run(problem, job, n_trees=len(folds) + 1)
-
-    def _trees(self, table: Table, data: Problem, samples: list[Integers], seed: int) -> Iterator[Tree]:
-        """The unpruned tree of each sample of rows."""
-        # A limit given as a share of the rows is a different number of rows in each fold.
-        for settings, alike in groupby(samples, lambda rows: self._settings(data.schema, len(rows))):
-            criterion = self._criterion(data, settings)
-            roots = (_root(table.backend, data, rows, seed) for rows in alike)
-            while batch := list(islice(roots, _batch_size(table, data, settings))):
-                yield from grow(table, criterion, batch, settings)
-
-
-def _root(backend: Backend, data: Problem, rows: Integers, seed: int) -> Root:
-    """A repeated row counts by its weight, as in a forest's bootstrap."""
-    repeats, weights = np.bincount(rows, minlength=len(data.X)), data.weights
-    if repeats.max() > 1:
-        weights = backend.put(repeats.astype(np.float64)) * (1.0 if weights is None else weights)
-    return Root.of(backend, data.targets, weights, seed, backend.put(np.flatnonzero(repeats)))
-
-
-def _batch_size(table: Table, data: Problem, settings: Settings) -> int:
-    """How many trees to grow in one frontier."""
-    backend = table.backend
-    each = tree_bytes(backend, table.n_rows, table.n_columns, len(data.targets), settings)
-    # Half of a GPU is left for the sorted columns and the finished nodes.
-    room = _CPU_BATCH_BYTES if backend.name == "cpu" else backend.free_memory() // 2
-    return max(1, min(room // each, MAX_SLOTS // table.n_rows))
-
-
-def _choose(mean: Floats, error: Floats, selection: str) -> int:
-    """The step of the smallest subtree whose loss is good enough. Rounding does not break a tie."""
-    best = np.flatnonzero(mean <= mean.min() * (1 + 1e-12))[-1]
-    return int(best if selection == "min" else np.flatnonzero(mean <= mean[best] + error[best])[-1])
+        return self._run(problem, job, n_trees)
 
 
 class DecisionTreeClassifierCV(Classifier, CrossValidatedTree):

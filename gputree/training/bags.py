@@ -8,42 +8,45 @@ from dataclasses import dataclass, replace
 from numbers import Integral
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gputree.backends.base import MAX_SLOTS, Backend
 from gputree.data import to_host
 from gputree.data.arrays import count_each
 from gputree.portable_math import mix, uniform
-from gputree.typing import Array, ArrayModule
+from gputree.typing import ArrayModule
 
 DRAW_BYTES = 32
 """The memory that each draw of a bootstrap takes while it is made."""
 _DRAW_SALT = 1
-"""Salt 0 of a tree's seed belongs to its root node."""
+"""Hashed with a tree's seed to draw its rows. The engine hashes 0 with it, to draw the root's features."""
 _FEW_DRAWS = 10
 
 
 def tree_seeds(forest_seed: int, first: int, stop: int) -> list[int]:
-    """A tree's seed depends on its place alone, so a warm start continues the same forest."""
+    """The seeds of trees ``first`` to ``stop``. A warm start gets the seeds that one larger fit would."""
     return (mix(np.array([forest_seed], dtype=np.uint64), np.arange(first, stop)) >> np.uint64(32)).tolist()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Bag:
-    """The rows that trees draw from."""
+    """How the trees of a forest draw their rows. A draw depends only on the tree's seed, on any device."""
 
     n_rows: int
     n_draws: int | None = None
     """None if each tree takes every row once."""
-    edges: Array | None = None
-    """The running total of the rows' integer chances; None if they are equal."""
+    edges: NDArray[np.int64] | None = None
+    """(rows,): the running total of the rows' weights, scaled to integers. None if they are all equal."""
 
     @classmethod
-    def for_bootstrap(cls, n_rows: int, weights: Array | None, max_samples: float | None) -> Bag:
+    def for_bootstrap(
+        cls, n_rows: int, weights: NDArray[np.float64] | None, max_samples: float | None
+    ) -> Bag:
         if weights is None:
             return cls(n_rows, _count_draws(n_rows, n_rows, max_samples))
         weights, edges = to_host(weights), None
         if weights.min() < weights.max():
-            # Scaling by a power of two keeps whole weights equal to repeated rows.
+            # Scaling by a power of two is exact, so a weight of 3 draws just as three copies of the row do.
             exponent = 53 - n_rows.bit_length() - math.frexp(weights.max())[1]
             edges = np.ceil(np.ldexp(weights, exponent)).astype(np.int64).cumsum()
         with np.errstate(over="ignore"):
@@ -58,7 +61,14 @@ class Bag:
         share = 1.0 if self.n_draws is None else -math.expm1(-self.n_draws / self.n_rows)
         return math.ceil(share * self.n_rows)
 
-    def draw(self, xp: ArrayModule, seed: int) -> Array:
+    def chances_of_being_drawn(self) -> NDArray[np.float64]:
+        """For each row, the probability that one tree draws it at least once."""
+        if self.n_draws is None:
+            return np.ones(self.n_rows)
+        weights = np.ones(self.n_rows) if self.edges is None else np.diff(self.edges, prepend=0)
+        return 1 - (1 - weights / weights.sum()) ** self.n_draws
+
+    def draw(self, xp: ArrayModule, seed: int) -> NDArray[np.int64]:
         """The rows of the tree with this seed, with repeats."""
         if self.n_draws is None:
             return xp.arange(self.n_rows)
@@ -68,7 +78,7 @@ class Bag:
             return (shares * self.n_rows).astype(np.int64)
         return xp.searchsorted(self.edges, (shares * self.edges[-1:]).astype(np.int64), side="right")
 
-    def counts(self, drawn: Array) -> Array:
+    def counts(self, drawn: NDArray[np.int64]) -> NDArray[np.int64]:
         """How often each row was drawn."""
         return count_each(drawn, self.n_rows)
 
@@ -85,7 +95,7 @@ def _count_draws(n_rows: int, total_weight: float, max_samples: float | None) ->
     return max(int(wanted), 1)
 
 
-def with_balanced_classes(codes: Array, weights: Array) -> np.ndarray:
+def with_balanced_classes(codes: NDArray[np.int32], weights: NDArray[np.float64]) -> NDArray[np.float64]:
     """The weights, times the factors that give the classes of each output the same total weight."""
     weights = to_host(weights)
     balanced, relative = weights.copy(), weights / weights.max()

@@ -3,25 +3,34 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import closing
 from dataclasses import replace
+from itertools import cycle
 from typing import Any
 
 from gputree.backends.base import Backend, even_slices
 from gputree.backends.cuda import CudaBackend
 from gputree.backends.devices import run_fit
 from gputree.data import to_host
-from gputree.training.forest import ForestPlan, Grower, Report
+from gputree.training.forest import ForestPlan, Grower, Report, require_room_for_trees
 from gputree.training.problem import Problem
 from gputree.tree.structure import Tree
 
 TASKS_PER_WORKER = 4
 """More tasks lose less when a worker dies; fewer fill a GPU better."""
-_MAX_SHIPMENTS = 3
+_EXPECTED_WORKERS = 4
+"""The trees are divided for this many workers if the cluster has none yet."""
+_MOST_LOSSES = 3
+"""How often in a row the cluster may lose the table without finishing a task."""
 
 
 class Shipment:
-    """What each worker is sent. The sorted table hangs on it, and so goes when Dask releases it."""
+    """The training data and the plan, as each worker gets them.
+
+    A worker's first task sorts the table and keeps it here, so it is freed when Dask releases the shipment.
+    """
 
     def __init__(
         self, problem: Problem, plan: ForestPlan, device: str, n_jobs: int | None, n_trees: int
@@ -33,6 +42,11 @@ class Shipment:
 
     def __reduce__(self) -> tuple:
         return Shipment, (self.problem, self.plan, self.device, self.n_jobs, self.n_trees)
+
+    def __sizeof__(self) -> int:
+        """Dask reads this to account for a worker's memory and for the cost of a transfer."""
+        arrays = self.problem.X, self.problem.targets, self.problem.weights, self.plan.bag.edges
+        return object.__sizeof__(self) + sum(array.nbytes for array in arrays if array is not None)
 
     def __del__(self) -> None:
         backend = self._grower and self._grower.table.backend
@@ -55,6 +69,10 @@ class Shipment:
             return run_fit(self.device, n_jobs, self.problem.X, self.n_trees, job)
 
 
+class _TableLostError(Exception):
+    """The only worker that held the table died, or the table did not reach it."""
+
+
 def grow_on_cluster(
     client: Any,
     problem: Problem,
@@ -65,34 +83,71 @@ def grow_on_cluster(
     report: Report,
 ) -> tuple[str, list[Tree]]:
     """The workers' device (a GPU, if any used one), and one tree for each seed."""
-    from distributed import as_completed
-
+    _check_running(client)
     weights = None if problem.weights is None else to_host(problem.weights)
     problem = replace(problem, X=to_host(problem.X), targets=to_host(problem.targets), weights=weights)
-    n_tasks = TASKS_PER_WORKER * max(len(client.nthreads()), 1)
-    parts = even_slices(len(seeds), -(-len(seeds) // n_tasks))
+    n_tasks = TASKS_PER_WORKER * (len(client.nthreads()) or _EXPECTED_WORKERS)
+    waiting = dict(enumerate(seeds[part] for part in even_slices(len(seeds), -(-len(seeds) // n_tasks))))
     grown: dict[int, list[Tree]] = {}
-    devices = set()
-    # Dask reruns a dead worker's tasks, but cancels them all if no worker is left with the table.
-    for _ in range(_MAX_SHIPMENTS):
-        shipment = client.scatter(
-            Shipment(problem, plan, device, n_jobs, len(seeds)), broadcast=True, hash=False
-        )
-        tasks = {
-            client.submit(Shipment.grow, shipment, seeds[part], pure=False): index
-            for index, part in enumerate(parts)
-            if index not in grown
-        }
+    devices, n_losses = set(), 0
+    while waiting:
+        shipment = Shipment(problem, plan, device, n_jobs, len(seeds))
         try:
-            for task in as_completed(tasks, loop=client.loop):
-                if not task.cancelled():
-                    used, grown[tasks[task]] = task.result()
+            with closing(_run_tasks(client, shipment, waiting.copy())) as results:
+                for index, used, trees in results:
+                    if not grown:
+                        require_room_for_trees(trees[0], len(seeds) - len(trees))
+                    grown[index], n_losses = trees, 0
+                    del waiting[index]
                     devices.add(used)
                     report(sum(map(len, grown.values())))
-        finally:
-            client.cancel([shipment, *tasks])
-        if len(grown) == len(parts):
-            return max(devices), [tree for index in range(len(parts)) for tree in grown[index]]
-    raise RuntimeError(
-        f"The cluster lost the table {_MAX_SHIPMENTS} times. Its workers may be short of memory."
-    )
+        except _TableLostError as error:
+            _check_running(client)
+            if (n_losses := n_losses + 1) == _MOST_LOSSES:
+                raise RuntimeError(
+                    f"The cluster lost the table {_MOST_LOSSES} times. Its workers may be short of memory."
+                ) from error.__cause__
+    return max(devices), [tree for index in sorted(grown) for tree in grown[index]]
+
+
+def _check_running(client: Any) -> None:
+    if client.status != "running":
+        raise RuntimeError(
+            f"The Dask client is {client.status}. Set client to a running one, or to None to fit locally."
+        )
+
+
+def _run_tasks(
+    client: Any, shipment: Shipment, seeds: dict[int, Sequence[int]]
+) -> Generator[tuple[int, str, list[Tree]], None, None]:
+    """Send the table, and yield each task's index, device and trees as it finishes."""
+    from distributed import as_completed
+
+    futures = []
+    try:
+        try:
+            # An adaptive cluster starts a worker for a waiting task, but not for data. It keeps that worker
+            # for as long as the worker holds the result.
+            futures.append(client.submit(int, pure=False))
+            futures[0].result()
+            # Dask's memory manager would drop the copies of a broadcast. Each worker fetches its own instead.
+            futures.append(table := client.scatter(shipment, hash=False))
+            # Left to itself, Dask would put the tasks on the one worker that has the table.
+            workers = cycle(list(client.nthreads()) or [None])
+            tasks = {
+                client.submit(
+                    Shipment.grow, table, own, pure=False, workers=worker, allow_other_workers=bool(worker)
+                ): index
+                for (index, own), worker in zip(seeds.items(), workers, strict=False)
+            }
+        except (OSError, CancelledError) as error:
+            raise _TableLostError from error
+        futures += tasks
+        # Dask reruns a dead worker's tasks, but cancels them if no worker is left with the table.
+        for task in as_completed(tasks, loop=client.loop):
+            if task.cancelled():
+                raise _TableLostError
+            yield tasks[task], *task.result()
+    finally:
+        if client.status == "running":
+            client.cancel(futures)

@@ -1,54 +1,60 @@
-"""Grows many trees over one table, in batches that suit the device."""
+"""Grows the trees of a forest on one device."""
 
 from __future__ import annotations
 
 import copy
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
-from gputree.backends.base import MAX_SLOTS, Backend, even_slices
+from gputree.backends.base import Backend
 from gputree.backends.cpu import CpuBackend
 from gputree.data import class_weights
 from gputree.engine import Root, Settings, grow
 from gputree.engine.criteria import Criterion
-from gputree.engine.footprint import tree_bytes
 from gputree.engine.frontier import keeps_columns_sorted
+from gputree.memory import available_host_memory, require_host_memory
 from gputree.training.bags import DRAW_BYTES, Bag
+from gputree.training.batches import TreeSize, plan_batches
 from gputree.training.problem import Problem
 from gputree.tree.pruning import prune
 from gputree.tree.structure import Tree
 
-CPU_BATCH_SLOTS = 2**18
-"""Enough that deep levels outweigh the cost of calling NumPy, few enough to stay near the cache."""
-CPU_BATCH_BYTES = 2**28
-"""A wide table fills NumPy's calls with fewer slots, so larger batches would only take memory."""
-THREAD_SLOTS = 2**13
-"""With fewer slots each, threads only wait for the GIL."""
-_MEMORY_SHARE = 0.6
-"""Of the free memory; the rest is for the error of the estimate."""
-_NODE_BYTES = 64
-
 Report = Callable[[int], object]
-"""Told how many trees' worth of work is done."""
+"""Called with the number of trees' worth of work that is done."""
 
 
 @dataclass(frozen=True)
 class ForestPlan:
-    """All that decides a tree, but for the data and its seed."""
+    """Everything that decides a tree of a forest, apart from the data and the tree's seed."""
 
     settings: Settings
     criterion: Criterion
     bag: Bag
     balances_draws: bool
+    """Whether the classes are reweighted within each tree's draw, for ``"balanced_subsample"``."""
     ccp_alpha: float
 
 
+def require_room_for_trees(example: Tree, n_trees: int, working_bytes: int = 0) -> int:
+    """The host memory that ``n_trees`` more trees like this one take. Refuses if it is not available."""
+    n_bytes = n_trees * sys.getsizeof(example)
+    require_host_memory(
+        n_bytes + working_bytes, f"Growing {n_trees} more trees of about {example.node_count} nodes"
+    )
+    return n_bytes
+
+
 class Grower:
-    """One problem on one device, sorted once."""
+    """A forest's training data on one device, sorted once, from which any of its trees can be grown.
+
+    Each call takes a backend on that device, since a cluster's worker opens a new one for each task.
+    """
 
     def __init__(self, backend: Backend, problem: Problem, plan: ForestPlan) -> None:
         self.plan, self.bag = plan, plan.bag.on(backend)
@@ -56,7 +62,7 @@ class Grower:
         backend.require_memory(
             DRAW_BYTES * (self.bag.n_draws or 0), "Drawing a bootstrap of max_samples rows"
         )
-        # The table derives these when first asked, which each thread's copy of it would do anew.
+        # The table sorts when it is first asked. Ask now, or each thread's copy of it would sort again.
         table = self.table
         if keeps_columns_sorted(backend.tuning.resort_cost, table.n_columns, plan.settings):
             table.sorted_columns()
@@ -65,45 +71,42 @@ class Grower:
 
     def grow(self, backend: Backend, seeds: Sequence[int], report: Report) -> list[Tree]:
         """One tree for each seed."""
-        bytes_each = self._bytes_each(backend)
-        most = min(int(_MEMORY_SHARE * backend.free_memory()) // bytes_each, len(seeds))
-        most = max(min(most, MAX_SLOTS // min(self.bag.n_rows, self.bag.n_draws or MAX_SLOTS)), 1)
-        if isinstance(backend, CpuBackend):
-            n_threads = backend.workers.count
-            most = min(most, n_threads * max(CPU_BATCH_BYTES // bytes_each, 1))
-            return self._on_threads(n_threads, seeds, most, report)
-        return self._in_turn(backend, seeds, most, report)
-
-    def _bytes_each(self, backend: Backend) -> int:
-        settings, n_rows, n_outputs = self.plan.settings, self.bag.rows_each, len(self.data.targets)
-        n_values = n_outputs * max(map(len, self.data.classes)) if self.data.classes else n_outputs
-        n_leaves = min(n_rows // settings.min_samples_leaf + 1, 2 ** min(settings.max_depth or 31, 31))
-        node_bytes = _NODE_BYTES * settings.n_ranks(self.table.n_columns) + 8 * n_values
-        return (
-            tree_bytes(backend, n_rows, self.table.n_columns, n_outputs, settings) + 2 * n_leaves * node_bytes
+        data, on_host = self.data, isinstance(backend, CpuBackend)
+        size = TreeSize.of(
+            self.table, self.plan.settings, self.bag.rows_each, len(data.targets), data.most_classes
+        )
+        first, kept_bytes = [], len(seeds) * size.node_bytes
+        if len(seeds) > 1 and kept_bytes > available_host_memory() // 2:
+            # The finished trees might not fit. Most are far under the bound, so grow one and measure it.
+            first, seeds = self._batch(backend, seeds[:1], report), seeds[1:]
+            kept_bytes = require_room_for_trees(first[0], len(seeds), on_host * size.working_bytes)
+        return first + self._in_batches(
+            backend, seeds, size, on_host * kept_bytes, lambda done: report(len(first) + done)
         )
 
-    def _in_turn(self, backend: Backend, seeds: Sequence[int], most: int, report: Report) -> list[Tree]:
+    def _in_batches(
+        self, backend: Backend, seeds: Sequence[int], size: TreeSize, reserved_bytes: int, report: Report
+    ) -> list[Tree]:
+        n_threads = backend.workers.count if isinstance(backend, CpuBackend) else 1
+        plan = plan_batches(backend, len(seeds), size, reserved_bytes=reserved_bytes, most_lanes=n_threads)
+        batches = [seeds[batch] for batch in plan.batches]
+        grown = self._on_lanes(batches, plan.n_lanes, n_threads, report) if plan.n_lanes > 1 else {}
         trees: list[Tree] = []
-        while waiting := seeds[len(trees) :]:
-            batch = waiting[even_slices(len(waiting), most)[0]]
-            try:
-                trees.extend(self._batch(backend, batch, lambda done: report(len(trees) + done)))
-            except MemoryError:  # another process may have taken some since it was counted
-                if len(batch) == 1:
-                    raise
-                most = len(batch) // 2
+        for index, batch in enumerate(batches):
+            trees.extend(grown.get(index) or self._halving(backend, batch, lambda n: report(len(trees) + n)))
         return trees
 
-    def _on_threads(self, n_threads: int, seeds: Sequence[int], most: int, report: Report) -> list[Tree]:
-        """Each thread takes whole batches, since much of a level's work cannot be shared."""
-        n_trees, rows_each = len(seeds), self.bag.rows_each
-        n_lanes = max(min(n_threads, most, n_trees * rows_each // THREAD_SLOTS), 1)
-        size = max(min(CPU_BATCH_SLOTS // rows_each, -(-most // n_lanes)), 1)
-        n_batches = min(-(-n_trees // (size * n_lanes)) * n_lanes, n_trees)  # the same number for each lane
-        done, lock, has_ended = [0] * n_batches, threading.Lock(), threading.Event()
+    def _on_lanes(
+        self, batches: list[Sequence[int]], n_lanes: int, n_threads: int, report: Report
+    ) -> dict[int, list[Tree]]:
+        """The trees of each batch, by its index. If memory runs out, only the batches that were finished.
 
-        def run(index: int) -> list[Tree]:
+        Each thread takes whole batches, because much of a level's work cannot be shared among threads.
+        """
+        grown: dict[int, list[Tree]] = {}
+        done, lock, has_ended = [0] * len(batches), threading.Lock(), threading.Event()
+
+        def run(index: int) -> None:
             def advance(own: int) -> None:
                 if has_ended.is_set():
                     raise CancelledError
@@ -111,15 +114,26 @@ class Grower:
                     done[index] = own
                     report(sum(done))
 
-            batch = seeds[n_trees * index // n_batches : n_trees * (index + 1) // n_batches]
             with CpuBackend(n_threads // n_lanes) as backend:
-                return self._batch(backend, batch, advance)
+                grown[index] = self._batch(backend, batches[index], advance)
 
-        with CpuBackend(n_lanes) as lanes:
+        with suppress(MemoryError), CpuBackend(n_lanes) as lanes:
             try:
-                return [tree for trees in lanes.map(run, range(n_batches)) for tree in trees]
+                lanes.map(run, range(len(batches)))
             finally:
-                has_ended.set()  # after Ctrl-C, the other threads stop at their next level
+                has_ended.set()  # after an error or Ctrl-C, the other threads stop at their next level
+        return grown
+
+    def _halving(self, backend: Backend, seeds: Sequence[int], report: Report) -> list[Tree]:
+        """One batch, or its two halves if memory runs out: another process may have taken some."""
+        try:
+            return self._batch(backend, seeds, report)
+        except MemoryError:
+            if len(seeds) == 1:
+                raise
+        half = len(seeds) // 2
+        first = self._halving(backend, seeds[:half], report)
+        return first + self._halving(backend, seeds[half:], lambda done: report(half + done))
 
     def _batch(self, backend: Backend, seeds: Sequence[int], report: Report) -> list[Tree]:
         plan, table = self.plan, copy.copy(self.table)

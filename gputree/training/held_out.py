@@ -11,7 +11,7 @@ from gputree.tree.pruning import Floats, Integers, PruningPath
 from gputree.tree.structure import Tree
 
 _BLOCK_ROWS = 2**14
-"""Rows that climb together, few enough to stay in cache."""
+"""How many rows are followed up the tree at a time: few enough to stay in cache."""
 
 CLASS_LOSSES: dict[str, Callable[[Floats], Floats]] = {
     "brier": lambda shares: np.maximum((shares * shares).sum(axis=1, keepdims=True) - 2 * shares + 1, 0),
@@ -27,7 +27,10 @@ _VALUE_LOSSES: dict[str, Callable[[Floats, Floats], Floats]] = {
 
 
 class HeldOutLoss:
-    """Pools the folds' losses at each of ``alphas``.
+    """The mean loss of all folds' held-out rows, with their trees pruned at each of ``alphas``.
+
+    Nothing is pruned or predicted twice. Each row's loss is added to every node on its path, as if that node
+    were a leaf, and the loss of a subtree is then the sum over its leaves.
 
     Parameters
     ----------
@@ -35,7 +38,8 @@ class HeldOutLoss:
     unit : about the size of a loss, so that squared losses neither overflow nor underflow.
     targets : (outputs, rows), values or class indices.
     weights : (rows,) or None.
-    times_held_out : (rows,). Holding a row out again does not shrink the standard error.
+    times_held_out : (rows,), in how many folds each row is held out. A row that is held out again is no new
+        evidence, so it must not shrink the standard error.
     """
 
     def __init__(
@@ -54,7 +58,7 @@ class HeldOutLoss:
         self.total = (self.weights * times_held_out).sum()
         self.squared_total = (self.squared_weights * times_held_out).sum()
         self.sums = np.zeros((3, len(alphas)))
-        """Of weight * loss, squared weight * loss, and squared weight * squared loss."""
+        """For each alpha, the sums of w * loss, w**2 * loss and w**2 * loss**2, where w is a row's weight."""
 
     def add(self, tree: Tree, rows: Integers, leaves: Integers) -> None:
         """Score one fold's unpruned tree on its held-out rows, given the leaves that they reach."""
@@ -70,7 +74,7 @@ class HeldOutLoss:
         return mean * self.unit, np.sqrt(np.maximum(spread, 0)) / self.total * self.unit
 
     def _row_losses(self, tree: Tree) -> list[Callable[[np.ndarray, Integers], Floats]]:
-        """For each output, the losses of targets in nodes."""
+        """For each output, a function from targets and their nodes to the loss of each target there."""
 
         def of_output(values: Floats) -> Callable[[np.ndarray, Integers], Floats]:
             if self.loss in CLASS_LOSSES:
@@ -82,10 +86,11 @@ class HeldOutLoss:
         return [of_output(tree.value[:, output]) for output in range(tree.n_outputs)]
 
     def _node_sums(self, tree: Tree, rows: Integers, leaves: Integers) -> Floats:
-        """The three sums for each node, if it were a leaf."""
+        """The three ``sums`` (3, nodes) over the rows that pass through each node, if it were their leaf."""
         targets = self.targets.take(rows, axis=1)
         weights = np.stack([self.weights.take(rows), self.squared_weights.take(rows)])
-        if self.loss in CLASS_LOSSES and tree.n_outputs == 1:  # a leaf's rows of one class climb as one
+        if self.loss in CLASS_LOSSES and tree.n_outputs == 1:
+            # Rows of the same class in the same leaf have the same losses, so they are merged into one.
             cells = leaves * tree.max_n_classes + targets[0]
             weights = np.stack([np.bincount(cells, each) for each in weights])
             filled = np.flatnonzero(weights[0])
@@ -96,7 +101,8 @@ class HeldOutLoss:
         by_leaf = leaves.argsort(kind="stable")
         for first in range(0, len(leaves), _BLOCK_ROWS):
             block = by_leaf[first : first + _BLOCK_ROWS]
-            # With the deepest first, the rows that have yet to pass the root are always a prefix.
+            # All rows step from their leaves towards the root together. With the deepest rows first, those
+            # that have not yet passed the root are the first ``count``.
             depths = tree.node_depths.take(leaves.take(block))
             block = block.take((-depths).argsort(kind="stable"))
             nodes, y, (plain, squared) = (

@@ -5,24 +5,32 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gputree.backends.base import MAX_SLOTS, Backend
 from gputree.data import Schema
 from gputree.engine import Settings, Table
 from gputree.engine.footprint import fit_bytes
-from gputree.typing import Array
 
 
 @dataclass(frozen=True)
 class Problem:
-    """Training data, checked and encoded."""
+    """Training data, checked and encoded. Its arrays may lie on the host or on a GPU."""
 
-    X: Array
+    X: NDArray[np.floating]
+    """(rows, features), with NaN for missing values and codes for categories."""
     schema: Schema
-    targets: Array
+    targets: np.ndarray
     """(outputs, rows): float64 values, or int32 indices into ``classes``."""
     classes: list[np.ndarray] | None
-    weights: Array | None
+    """The sorted labels of each output; None in a regression."""
+    weights: NDArray[np.float64] | None
+    """(rows,): the sample weights times the class weights."""
+
+    @property
+    def most_classes(self) -> int:
+        """The number of values that a node holds for each output."""
+        return max(map(len, self.classes)) if self.classes else 1
 
     def on(self, backend: Backend, settings: Settings, reused: bool = False) -> tuple[Table, Problem]:
         """The table, and this problem with its arrays on the backend's device."""

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from gputree.boosting import rounds
 from tests.boosting.cases import LOSSES, assert_same_model, booster, data, targets
 from tests.helpers import messy_frame
 
@@ -62,7 +61,7 @@ def test_no_row_data_comes_back_and_no_memory_stays(emulator, loss):
 def test_a_round_does_not_depend_on_its_batches(monkeypatch):
     X, y = data("multiclass")
     together = booster("multiclass").fit(X, y)
-    monkeypatch.setattr(rounds, "tree_bytes", lambda *arguments: 2**60)
+    monkeypatch.setattr("gputree.training.batches.CPU_BATCH_ROWS", 1)
     assert_same_model(booster("multiclass").fit(X, y), together)
 
 

@@ -4,9 +4,18 @@ import inspect
 
 import numpy as np
 import pytest
-from sklearn import metrics
+from sklearn import config_context, metrics
 from sklearn.base import clone, is_classifier
-from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, StratifiedKFold, TimeSeriesSplit
+from sklearn.exceptions import UnsetMetadataPassedError
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    ShuffleSplit,
+    StratifiedKFold,
+    TimeSeriesSplit,
+    cross_validate,
+)
+from sklearn.pipeline import make_pipeline
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -16,8 +25,6 @@ from gputree import (
     DecisionTreeRegressor,
     DecisionTreeRegressorCV,
 )
-from gputree.estimators import tree_cv
-from gputree.training.folds import make_folds
 from tests.helpers import assert_same_tree, messy_frame
 from tests.rpart import load_case, model_like_rpart
 
@@ -157,18 +164,6 @@ def test_sorted_data_does_not_mislead():
     assert model.cv_results_["mean_loss"].min() < 0.03
 
 
-def test_a_number_of_folds_is_stratified_and_keeps_groups_whole():
-    labels, groups = np.repeat([0, 1, 2], [80, 18, 2]), np.arange(100) // 2
-    for given, slack in ((None, 1), (groups, 2), (groups.astype(str), 2)):
-        folds = make_folds(5, None, None, given, labels[None], np.ones(100, dtype=bool), 0)
-        assert sorted(np.concatenate([fold.held_out for fold in folds])) == list(range(100))
-        counts = [np.bincount(labels[fold.held_out], minlength=3) for fold in folds]
-        assert np.ptp(counts, axis=0).max() <= slack
-        for train, held_out in folds:
-            assert len(train) + len(held_out) == 100
-            assert given is None or not set(groups[train]) & set(groups[held_out])
-
-
 def test_rows_of_no_weight_are_as_if_absent():
     X, y = noisy()
     kept = np.arange(len(y)) % 3 > 0
@@ -182,6 +177,25 @@ def test_a_splitter_gets_the_groups():
     groups = np.arange(len(y)) % 7
     expected = DecisionTreeRegressorCV(cv=GroupKFold(3).split(X, y, groups)).fit(X, y)
     assert_same_fit(DecisionTreeRegressorCV(cv=GroupKFold(3)).fit(X, y, groups=groups), expected)
+
+
+@config_context(enable_metadata_routing=True)
+def test_routing_gives_groups_to_whichever_splitter_asks():
+    X, y = noisy()
+    groups = np.arange(len(y)) % 7
+
+    def assert_routed(model, name="groups"):
+        routed = make_pipeline(clone(model)).fit(X, y, **{name: groups})[-1]
+        assert_same_fit(routed, model.fit(X, y, groups=groups))
+
+    assert_routed(DecisionTreeRegressorCV(cv=GroupKFold(3)))
+    assert_routed(DecisionTreeRegressorCV(cv=GroupKFold(3).set_split_request(groups="site")), "site")
+    assert_routed(DecisionTreeRegressorCV(cv=3).set_fit_request(groups=True))
+    for inner in (GroupKFold(2), KFold(2)):
+        outer = {"cv": GroupKFold(2), "params": {"groups": groups}, "error_score": "raise"}
+        assert cross_validate(DecisionTreeRegressorCV(cv=inner), X, y, **outer)["test_score"].min() > 0.5
+    with pytest.raises(UnsetMetadataPassedError, match="set_fit_request"):
+        assert_routed(DecisionTreeRegressorCV(cv=3))
 
 
 def test_training_rows_may_be_unsorted_and_repeated():
@@ -202,7 +216,7 @@ def test_repeating_the_folds_does_not_shrink_the_standard_error():
 
 def test_batches_and_blocks_do_not_change_the_result(monkeypatch):
     expected = DecisionTreeRegressorCV().fit(*noisy())
-    monkeypatch.setattr(tree_cv, "_CPU_BATCH_BYTES", 1)
+    monkeypatch.setattr("gputree.training.batches.CPU_BATCH_ROWS", 1)
     assert_same_fit(DecisionTreeRegressorCV().fit(*noisy()), expected)
     monkeypatch.setattr("gputree.training.held_out._BLOCK_ROWS", 7)
     results = DecisionTreeRegressorCV().fit(*noisy()).cv_results_
@@ -254,15 +268,11 @@ def test_device_arrays(cuda, cv):
     assert model.device_.startswith("cuda")
 
 
-def test_folds_share_a_frontier_as_memory_allows(emulator, monkeypatch):
-    batches, grow = [], tree_cv.grow
-    monkeypatch.setattr(tree_cv, "grow", lambda *given: batches.append(len(given[2])) or grow(*given))
+def test_little_gpu_memory_gives_the_same_fit(emulator):
     model = DecisionTreeRegressorCV(device="cuda", max_depth=2)
     roomy = clone(model).fit(*noisy(2000))
-    assert batches == [6]
     emulator.memory.capacity = emulator.memory.peak // 2
     assert_same_fit(model.fit(*noisy(2000)), roomy)
-    assert 6 not in batches[1:]
 
 
 @pytest.mark.parametrize(

@@ -15,9 +15,9 @@ from tests.helpers import assert_same_tree, messy_frame
 distributed = pytest.importorskip("distributed")
 
 
-def local_cluster(**options):
+def local_cluster(threads_per_worker=1, **options):
     return distributed.LocalCluster(
-        threads_per_worker=1,
+        threads_per_worker=threads_per_worker,
         memory_limit=0,
         protocol="tcp",
         host="127.0.0.1",
@@ -39,7 +39,7 @@ def assert_equals_local(model, X, y):
     for ours, theirs in zip(model, local, strict=True):
         assert_same_tree(ours.tree_, theirs.tree_)
     assert_array_equal(model.predict(X), local.predict(X))
-    assert getattr(model, "oob_score_", None) == getattr(local, "oob_score_", None)
+    assert_array_equal(getattr(model, "oob_score_", 0), getattr(local, "oob_score_", 0))
 
 
 def eventually(condition):
@@ -83,6 +83,59 @@ def test_a_client_is_cloned_but_never_pickled(client):
     restored = pickle.loads(pickle.dumps(model.fit(X, y)))
     assert restored.client is None and model.client is client
     assert_equals_local(restored, X, y)
+
+
+def test_workers_of_many_threads_all_get_trees_and_dask_knows_the_tables_size(monkeypatch):
+    seen, grow = {}, cluster.Grower.grow
+
+    def watched(*arguments):
+        worker = distributed.get_worker()
+        seen[worker.address] = max(task.nbytes or 0 for task in list(worker.state.tasks.values()))
+        return grow(*arguments)
+
+    monkeypatch.setattr(cluster.Grower, "grow", watched)
+    X = np.random.default_rng(0).normal(size=(5000, 10))
+    with local_cluster(16, n_workers=2, processes=False) as local, distributed.Client(local) as client:
+        RandomForestRegressor(8, max_depth=1, client=client).fit(X, X[:, 0])
+    assert len(seen) == 2 and min(seen.values()) > X.nbytes
+
+
+def test_an_adaptive_cluster_starts_from_no_workers_and_a_closed_client_is_named():
+    X, y = messy_frame(n_rows=100)
+    with local_cluster(n_workers=0, processes=False) as local, distributed.Client(local) as client:
+        local.adapt(minimum=0, maximum=1, interval="20ms")
+        model = RandomForestRegressor(3, random_state=0, client=client).fit(X, y)
+    assert_equals_local(model, X, y)
+    with pytest.raises(RuntimeError, match="Dask client is closed"):
+        model.fit(X, y)
+
+
+def test_a_table_that_never_arrives_ends_the_fit(client, monkeypatch):
+    def broken(*arguments, **options):
+        raise distributed.comm.CommClosedError
+
+    monkeypatch.setattr(client, "scatter", broken)
+    with pytest.raises(RuntimeError, match="lost the table 3 times"):
+        RandomForestRegressor(2, client=client).fit(np.eye(3), np.arange(3))
+
+
+def test_a_worker_that_dies_while_it_receives_the_table_does_not_change_the_forest(client, tmp_path):
+    def die_on_receipt(dask_worker):
+        def receive(**message):
+            if not (tmp_path / "one has died").exists():
+                (tmp_path / "one has died").touch()
+                os._exit(1)
+            return dask_worker.update_data(**message)
+
+        dask_worker.handlers["update_data"] = receive
+
+    client.wait_for_workers(2, timeout=60)
+    victims = list(client.nthreads())
+    client.run(die_on_receipt)
+    X, y = messy_frame(n_rows=100)
+    model = RandomForestRegressor(4, random_state=0, client=client).fit(X, y)
+    assert set(victims) - set(client.nthreads())
+    assert_equals_local(model, X, y)
 
 
 def test_a_workers_error_reaches_the_caller(client):

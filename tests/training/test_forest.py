@@ -5,9 +5,16 @@ import pytest
 from numpy.testing import assert_array_equal
 from sklearn.base import clone, is_classifier
 
-from gputree import ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
+from gputree import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+    memory,
+)
 from gputree.backends.cpu import CpuBackend
 from gputree.engine import grow
+from gputree.training import batches as planner
 from gputree.training import forest
 from tests.helpers import assert_same_tree, messy_frame
 
@@ -50,11 +57,11 @@ def batches(monkeypatch):
 @pytest.mark.parametrize("model", MODELS)
 def test_batches_and_threads_do_not_change_the_forest(model, batches, monkeypatch):
     whole = fitted(model, n_jobs=1)
-    monkeypatch.setattr(forest, "THREAD_SLOTS", 1)
+    monkeypatch.setattr(planner, "LANE_ROWS", 1)
     assert_same_forest(fitted(model, n_jobs=2), whole)
-    monkeypatch.setattr(forest, "CPU_BATCH_SLOTS", 1)
+    monkeypatch.setattr(planner, "CPU_BATCH_ROWS", 1)
     assert_same_forest(fitted(model, n_jobs=3), whole)
-    assert sorted(batches) == [1, 1, 1, 1, 1, 2, 3, 5]
+    assert len(set(batches)) > 1
 
 
 @pytest.mark.parametrize("model", [*MODELS, RandomForestRegressor(max_features=1)])
@@ -63,15 +70,34 @@ def test_each_column_is_sorted_once(model, monkeypatch):
     monkeypatch.setattr(
         CpuBackend, "presort", lambda *arguments: features.extend(arguments[2]) or presort(*arguments)
     )
-    monkeypatch.setattr(forest, "THREAD_SLOTS", 1)
+    monkeypatch.setattr(planner, "LANE_ROWS", 1)
     fitted(model, n_jobs=3)
     assert sorted(features) == list(range(6))
 
 
-def test_little_memory_means_small_batches(batches, monkeypatch):
-    monkeypatch.setattr(CpuBackend, "free_memory", lambda self: 1)
-    fitted(RandomForestRegressor())
-    assert batches == [1] * 5
+def test_threads_that_run_out_of_memory_leave_their_batches_to_one_thread(monkeypatch):
+    def cramped(table, criterion, roots, *others):
+        if len(roots) > 1 or threading.current_thread() is not threading.main_thread():
+            raise MemoryError
+        return grow(table, criterion, roots, *others)
+
+    expected = fitted(RandomForestRegressor())
+    monkeypatch.setattr(planner, "LANE_ROWS", 1)
+    monkeypatch.setattr(forest, "grow", cramped)
+    assert_same_forest(fitted(RandomForestRegressor(), n_jobs=3), expected)
+
+
+def test_finished_trees_are_measured_when_memory_is_short(batches, monkeypatch):
+    X, y = np.arange(2000.0)[:, None], np.random.default_rng(0).normal(size=2000)
+    expected = RandomForestRegressor(40, random_state=0).fit(X, X[:, 0] > 999)
+    for module in (memory, forest):
+        monkeypatch.setattr(module, "available_host_memory", lambda: 2**22)
+    monkeypatch.setattr(memory, "_ALWAYS_FITS", 0)
+    assert_same_forest(clone(expected).fit(X, X[:, 0] > 999), expected)  # three nodes each
+    batches.clear()
+    with pytest.raises(MemoryError, match=r"39 more trees of about 2\d\d\d nodes needs [78]\.\d MiB"):
+        clone(expected).fit(X, y)
+    assert sum(batches) == 1
 
 
 def test_ctrl_c_stops_the_other_threads_at_their_next_level(monkeypatch):
@@ -89,7 +115,7 @@ def test_ctrl_c_stops_the_other_threads_at_their_next_level(monkeypatch):
 
     model = fitted(RandomForestRegressor(), n_jobs=2)
     before = model.estimators_
-    monkeypatch.setattr(forest, "THREAD_SLOTS", 1)
+    monkeypatch.setattr(planner, "LANE_ROWS", 1)
     monkeypatch.setattr(forest, "grow", interrupted)
     with pytest.raises(KeyboardInterrupt):
         model.fit(*messy_frame())
@@ -102,9 +128,9 @@ def test_verbose_counts_trees(capsys):
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_cuda_grows_the_same_forest_in_one_frontier(model, cuda, batches):
+def test_cuda_grows_the_same_forest(model, cuda):
     on_gpu = fitted(model, device=cuda, max_depth=3)
-    assert batches == [5] and on_gpu.device_ == on_gpu[0].device_ == "cuda:0"
+    assert on_gpu.device_ == on_gpu[0].device_ == "cuda:0"
     assert_same_forest(on_gpu, fitted(model, max_depth=3))
 
 

@@ -2,16 +2,19 @@
 
 import os
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache, cached_property
 
 import joblib
 import numpy as np
 
 from gputree.backends.base import Item, Result, even_slices
+from gputree.memory import address_headrooms
 
 BLOCK_CELLS = 2**18
 """Large enough that threads seldom wait for the GIL, small enough that temporaries stay in cache."""
+_ROOM_FOR_A_THREAD = 2**29
+"""A thread reserves 72 MiB of addresses for its stack and heap. Under a cap, most must be left for arrays."""
 
 
 @cache
@@ -28,7 +31,10 @@ def thread_count(n_jobs: int | None) -> int:
 
 
 class Workers:
-    """Threads that start with the first job large enough to share."""
+    """A pool of threads that starts with the first job large enough to share. The caller is one of them.
+
+    No result depends on the number of threads, so work goes on with fewer if the system is short of them.
+    """
 
     def __init__(self, n_jobs: int | None) -> None:
         self._n_jobs = n_jobs
@@ -36,7 +42,8 @@ class Workers:
 
     @cached_property
     def count(self) -> int:
-        return thread_count(self._n_jobs)
+        affordable = [1 + max(room, 0) // _ROOM_FOR_A_THREAD for room in address_headrooms()]
+        return min([thread_count(self._n_jobs), *affordable])
 
     def chunks(self, count: int, cells_each: int) -> list[slice]:
         return even_slices(count, BLOCK_CELLS // max(cells_each, 1))
@@ -61,10 +68,15 @@ class Workers:
             finally:
                 waiting.clear()  # an error or Ctrl-C stops the other threads too
 
-        helpers = [
-            self._pool.submit(work)
-            for _ in range(min(self.count, len(items), most_threads or self.count) - 1)
-        ]
+        helpers: list[Future] = []
+        for _ in range(min(self.count, len(items), most_threads or self.count) - 1):
+            # Our own future, because a pool that cannot start a thread keeps the job and returns none.
+            helpers.append(Future())
+            try:
+                self._pool.submit(_run_into, helpers[-1], work)
+            except RuntimeError:  # can't start new thread
+                self.count = len(helpers)
+                break
         work()
         for helper in helpers:
             # A helper that has not started, perhaps because this is a nested call, has nothing left to do.
@@ -76,6 +88,16 @@ class Workers:
         if self._pool is not None:
             self._pool.shutdown()
             self._pool = None
+
+
+def _run_into(future: Future, work: Callable[[], None]) -> None:
+    if future.set_running_or_notify_cancel():
+        try:
+            work()
+        except BaseException as error:
+            future.set_exception(error)
+        else:
+            future.set_result(None)
 
 
 def _pop(waiting: list[Item]) -> Item | None:

@@ -1,0 +1,81 @@
+"""How many trees grow at once, for forests, the folds of a cross-validation and the classes of a round.
+
+The trees of one *batch* go through the level loop together and share the cost of each call, which is how
+small trees fill a GPU. On the CPU several threads, the *lanes*, may each work through batches of their own.
+A tree never depends on its batch, so nothing here changes a result.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from gputree.backends.base import MAX_SLOTS, Backend
+from gputree.backends.cpu import CpuBackend
+from gputree.engine import Settings, Table
+from gputree.engine.footprint import tree_bytes
+
+CPU_BATCH_ROWS = 2**18
+"""A CPU batch holds enough rows to outweigh the cost of calling NumPy, and few enough to stay in cache."""
+CPU_BATCH_BYTES = 2**28
+"""A wide table fills NumPy's calls with fewer rows, so a larger CPU batch would only take memory."""
+LANE_ROWS = 2**13
+"""The fewest rows that are worth a lane. With fewer, threads only wait for the GIL."""
+_MEMORY_SHARE = 0.6
+"""The share of the free memory that batches may take. The rest allows for the error of the estimate."""
+_NODE_BYTES = 64
+"""What a node takes for each of its rules (its split and the surrogates), beside its values."""
+
+
+@dataclass(frozen=True)
+class TreeSize:
+    """An estimate of one tree, made before it grows.
+
+    Attributes
+    ----------
+    n_rows : the distinct rows that it grows on.
+    working_bytes : its rows' share of the level loop's arrays, which are freed when the batch ends.
+    node_bytes : its nodes, if it grows as large as the settings allow.
+    """
+
+    n_rows: int
+    working_bytes: int
+    node_bytes: int
+
+    @classmethod
+    def of(
+        cls, table: Table, settings: Settings, n_rows: int, n_outputs: int = 1, n_classes: int = 1
+    ) -> TreeSize:
+        n_leaves = min(n_rows // settings.min_samples_leaf + 1, 2 ** min(settings.max_depth or 31, 31))
+        bytes_each = _NODE_BYTES * settings.n_ranks(table.n_columns) + 8 * n_outputs * n_classes
+        working_bytes = tree_bytes(table.backend, n_rows, table.n_columns, n_outputs, settings)
+        return cls(n_rows, working_bytes, 2 * n_leaves * bytes_each)
+
+
+@dataclass(frozen=True)
+class BatchPlan:
+    """Consecutive ``batches`` of nearly equal length that cover the trees. ``n_lanes`` run at a time."""
+
+    batches: list[slice]
+    n_lanes: int
+
+
+def plan_batches(
+    backend: Backend, n_trees: int, size: TreeSize, *, reserved_bytes: int = 0, most_lanes: int = 1
+) -> BatchPlan:
+    """The largest batches that fit in memory and suit the device. A batch has at least one tree.
+
+    Parameters
+    ----------
+    reserved_bytes : memory of the device that is free now, but that the caller is going to need.
+    most_lanes : how many batches the caller can run at a time.
+    """
+    bytes_each = size.working_bytes + size.node_bytes
+    affordable = max(int(_MEMORY_SHARE * (backend.free_memory() - reserved_bytes)) // bytes_each, 1)
+    n_lanes = max(min(most_lanes, affordable, n_trees, n_trees * size.n_rows // LANE_ROWS), 1)
+    # Half the slots, because a bootstrap's number of distinct rows is only estimated.
+    largest = min(affordable // n_lanes, MAX_SLOTS // 2 // size.n_rows)
+    if isinstance(backend, CpuBackend):
+        largest = min(largest, CPU_BATCH_ROWS // size.n_rows, CPU_BATCH_BYTES // bytes_each)
+    batches_a_lane = -(-n_trees // (max(largest, 1) * n_lanes))
+    count = min(batches_a_lane * n_lanes, n_trees)
+    return BatchPlan([slice(n_trees * i // count, n_trees * (i + 1) // count) for i in range(count)], n_lanes)
