@@ -21,3 +21,7 @@ class Tuning:
     """The size of a piece of array work: enough to pay for its calls, with temporaries that stay small."""
     range_slots: int
     """Small nodes are worked on together, in ranges of about this many slots."""
+    batch_rows: int
+    """The most rows in a batch of trees that grow together: on a CPU, few enough to stay near the cache."""
+    batch_bytes: int
+    """The most memory for such a batch. On a CPU, a wide table gains nothing from more."""

@@ -51,7 +51,7 @@ def _subset(backend: Backend, problem: Problem, rows: Array) -> Problem:
         problem,
         X=backend.put(problem.X).take(rows, axis=0),
         targets=backend.put(problem.targets).take(rows, axis=1),
-        weights=None if problem.weights is None else backend.put(problem.weights).take(rows),
+        weights=None if problem.weights is None else backend.put(problem.weights)[rows],
     )
 
 

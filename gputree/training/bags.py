@@ -8,13 +8,12 @@ from dataclasses import dataclass, replace
 from numbers import Integral
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gputree.backends.base import MAX_SLOTS, Backend
 from gputree.data import to_host
 from gputree.data.arrays import count_each
 from gputree.portable_math import mix, uniform
-from gputree.typing import ArrayModule
+from gputree.typing import ArrayModule, Floats, Int32s, Integers
 
 DRAW_BYTES = 32
 """The memory that each draw of a bootstrap takes while it is made."""
@@ -35,13 +34,11 @@ class Bag:
     n_rows: int
     n_draws: int | None = None
     """None if each tree takes every row once."""
-    edges: NDArray[np.int64] | None = None
+    edges: Integers | None = None
     """(rows,): the running total of the rows' weights, scaled to integers. None if they are all equal."""
 
     @classmethod
-    def for_bootstrap(
-        cls, n_rows: int, weights: NDArray[np.float64] | None, max_samples: float | None
-    ) -> Bag:
+    def for_bootstrap(cls, n_rows: int, weights: Floats | None, max_samples: float | None) -> Bag:
         if weights is None:
             return cls(n_rows, _count_draws(n_rows, n_rows, max_samples))
         weights, edges = to_host(weights), None
@@ -61,14 +58,14 @@ class Bag:
         share = 1.0 if self.n_draws is None else -math.expm1(-self.n_draws / self.n_rows)
         return math.ceil(share * self.n_rows)
 
-    def chances_of_being_drawn(self) -> NDArray[np.float64]:
+    def chances_of_being_drawn(self) -> Floats:
         """For each row, the probability that one tree draws it at least once."""
         if self.n_draws is None:
             return np.ones(self.n_rows)
         weights = np.ones(self.n_rows) if self.edges is None else np.diff(self.edges, prepend=0)
         return 1 - (1 - weights / weights.sum()) ** self.n_draws
 
-    def draw(self, xp: ArrayModule, seed: int) -> NDArray[np.int64]:
+    def draw(self, xp: ArrayModule, seed: int) -> Integers:
         """The rows of the tree with this seed, with repeats."""
         if self.n_draws is None:
             return xp.arange(self.n_rows)
@@ -78,7 +75,7 @@ class Bag:
             return (shares * self.n_rows).astype(np.int64)
         return xp.searchsorted(self.edges, (shares * self.edges[-1:]).astype(np.int64), side="right")
 
-    def counts(self, drawn: NDArray[np.int64]) -> NDArray[np.int64]:
+    def counts(self, drawn: Integers) -> Integers:
         """How often each row was drawn."""
         return count_each(drawn, self.n_rows)
 
@@ -95,7 +92,7 @@ def _count_draws(n_rows: int, total_weight: float, max_samples: float | None) ->
     return max(int(wanted), 1)
 
 
-def with_balanced_classes(codes: NDArray[np.int32], weights: NDArray[np.float64]) -> NDArray[np.float64]:
+def with_balanced_classes(codes: Int32s, weights: Floats) -> Floats:
     """The weights, times the factors that give the classes of each output the same total weight."""
     weights = to_host(weights)
     balanced, relative = weights.copy(), weights / weights.max()

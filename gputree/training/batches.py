@@ -10,14 +10,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from gputree.backends.base import MAX_SLOTS, Backend
-from gputree.backends.cpu import CpuBackend
 from gputree.engine import Settings, Table
 from gputree.engine.footprint import tree_bytes
 
-CPU_BATCH_ROWS = 2**18
-"""A CPU batch holds enough rows to outweigh the cost of calling NumPy, and few enough to stay in cache."""
-CPU_BATCH_BYTES = 2**28
-"""A wide table fills NumPy's calls with fewer rows, so a larger CPU batch would only take memory."""
 LANE_ROWS = 2**13
 """The fewest rows that are worth a lane. With fewer, threads only wait for the GIL."""
 _MEMORY_SHARE = 0.6
@@ -72,10 +67,9 @@ def plan_batches(
     bytes_each = size.working_bytes + size.node_bytes
     affordable = max(int(_MEMORY_SHARE * (backend.free_memory() - reserved_bytes)) // bytes_each, 1)
     n_lanes = max(min(most_lanes, affordable, n_trees, n_trees * size.n_rows // LANE_ROWS), 1)
-    # Half the slots, because a bootstrap's number of distinct rows is only estimated.
-    largest = min(affordable // n_lanes, MAX_SLOTS // 2 // size.n_rows)
-    if isinstance(backend, CpuBackend):
-        largest = min(largest, CPU_BATCH_ROWS // size.n_rows, CPU_BATCH_BYTES // bytes_each)
+    # Half of the slots are kept spare, because a bootstrap's number of distinct rows is only estimated.
+    most_rows = min(backend.tuning.batch_rows, MAX_SLOTS // 2)
+    largest = min(affordable // n_lanes, most_rows // size.n_rows, backend.tuning.batch_bytes // bytes_each)
     batches_a_lane = -(-n_trees // (max(largest, 1) * n_lanes))
     count = min(batches_a_lane * n_lanes, n_trees)
     return BatchPlan([slice(n_trees * i // count, n_trees * (i + 1) // count) for i in range(count)], n_lanes)

@@ -147,7 +147,8 @@ def _run_tasks(
         for task in as_completed(tasks, loop=client.loop):
             if task.cancelled():
                 raise _TableLostError
-            yield tasks[task], *task.result()
+            device, trees = task.result()
+            yield tasks[task], device, trees
     finally:
         if client.status == "running":
             client.cancel(futures)

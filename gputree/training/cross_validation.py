@@ -17,8 +17,9 @@ from gputree.training.batches import TreeSize, plan_batches
 from gputree.training.folds import Fold
 from gputree.training.held_out import HeldOutLoss
 from gputree.training.problem import Problem
-from gputree.tree.pruning import Floats, Integers, PruningPath
+from gputree.tree.pruning import PruningPath
 from gputree.tree.structure import Tree
+from gputree.typing import Floats, Integers
 
 _PATH_COPIES = 3
 """Scoring a fold holds its tree, the tree of all rows, and arrays about as large as a third."""

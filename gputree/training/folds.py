@@ -8,7 +8,6 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold, check_cv
 from sklearn.utils import check_array
 
@@ -16,7 +15,7 @@ from gputree.data import is_device_array
 from gputree.data.arrays import off_device
 from gputree.data.series import is_missing
 from gputree.memory import require_host_memory
-from gputree.tree.pruning import Integers
+from gputree.typing import Integers, Mask
 
 _MOST_GROUPS = 1000
 """``StratifiedGroupKFold`` takes 0.3 ms a group, so more groups than this are merged at random for it."""
@@ -30,7 +29,7 @@ class Fold(NamedTuple):
 
 
 def make_folds(
-    cv: Any, X: Any, y: Any, groups: Any, labels: np.ndarray | None, has_weight: NDArray[np.bool_], seed: int
+    cv: Any, X: Any, y: Any, groups: Any, labels: np.ndarray | None, has_weight: Mask, seed: int
 ) -> list[Fold]:
     """The folds that ``cv`` stands for.
 
@@ -61,7 +60,7 @@ def make_folds(
     return [Fold(rows[fold_of != fold], rows[fold_of == fold]) for fold in range(n_folds)]
 
 
-def _given_folds(splitter: Any, X: Any, y: Any, groups: Any, has_weight: NDArray[np.bool_]) -> list[Fold]:
+def _given_folds(splitter: Any, X: Any, y: Any, groups: Any, has_weight: Mask) -> list[Fold]:
     rows = np.arange(len(has_weight))
     if is_device_array(X):
         X = np.broadcast_to(0.0, (len(rows), 1))  # scikit-learn's splitters only count its rows
@@ -86,7 +85,7 @@ def _rows_at(rows: Integers, indices: Any) -> Integers:
         raise ValueError(f"cv must give positions among the {len(rows)} rows of X: {error}") from None
 
 
-def _number_groups(groups: Any, has_weight: NDArray[np.bool_]) -> Integers:
+def _number_groups(groups: Any, has_weight: Mask) -> Integers:
     """The group of each row that has weight, numbered from 0."""
     groups = check_array(groups, input_name="groups", ensure_2d=False, dtype=None, ensure_all_finite=False)
     if groups.dtype.kind in "OfmM" and any(map(is_missing, set(groups.ravel().tolist()))):

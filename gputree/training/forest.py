@@ -155,5 +155,6 @@ class Grower:
         weights = self.bag.counts(drawn).astype(np.float64)
         if self.plan.balances_draws and data.classes is not None:
             factors = class_weights("balanced", data.targets.take(drawn, axis=1), data.classes, None)
+            assert factors is not None
             weights[drawn] = weights.take(drawn) * factors
         return Root.of(backend, data.targets, weights, seed)

@@ -7,8 +7,9 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import kl_div
 
-from gputree.tree.pruning import Floats, Integers, PruningPath
+from gputree.tree.pruning import PruningPath
 from gputree.tree.structure import Tree
+from gputree.typing import Floats, Integers
 
 _BLOCK_ROWS = 2**14
 """How many rows are followed up the tree at a time: few enough to stay in cache."""

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gputree.backends.base import Backend
 from gputree.data import to_host
@@ -16,6 +15,7 @@ from gputree.memory import require_host_memory
 from gputree.training.bags import Bag
 from gputree.training.problem import Problem
 from gputree.tree.structure import Tree, router_of
+from gputree.typing import Floats, Mask
 
 _LEAST_COVERAGE = 0.98
 """A score is fair if every part of the data is at least this well covered, compared with a typical row."""
@@ -40,8 +40,8 @@ class OutOfBag(NamedTuple):
     is_scored : (rows,), the rows to compute a score on. None of them, if they would be a biased sample.
     """
 
-    means: NDArray[np.float64]
-    is_scored: NDArray[np.bool_]
+    means: Floats
+    is_scored: Mask
 
 
 def require_room_for_out_of_bag(problem: Problem) -> None:
@@ -80,7 +80,7 @@ def predict_out_of_bag(backend: Backend, data: Problem, members: Sequence[Bagged
     return OutOfBag(sums / np.where(votes > 0, votes, np.nan)[:, None, None], is_scored)
 
 
-def _is_fair_sample(data: Problem, has_weight: NDArray[np.bool_], members: Sequence[BaggedTree]) -> bool:
+def _is_fair_sample(data: Problem, has_weight: Mask, members: Sequence[BaggedTree]) -> bool:
     """Whether the rows that are out of some bag can stand for all the rows.
 
     They can if all rows are about as likely to be among them. But a row that weighs ten times the mean is

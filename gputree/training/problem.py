@@ -11,6 +11,7 @@ from gputree.backends.base import MAX_SLOTS, Backend
 from gputree.data import Schema
 from gputree.engine import Settings, Table
 from gputree.engine.footprint import fit_bytes
+from gputree.typing import Floats
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Problem:
     """(outputs, rows): float64 values, or int32 indices into ``classes``."""
     classes: list[np.ndarray] | None
     """The sorted labels of each output; None in a regression."""
-    weights: NDArray[np.float64] | None
+    weights: Floats | None
     """(rows,): the sample weights times the class weights."""
 
     @property

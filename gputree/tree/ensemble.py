@@ -13,12 +13,12 @@ from gputree.backends.base import Backend
 from gputree.backends.routing import Router
 from gputree.portable_math import exp
 from gputree.tree.structure import Tree, router_of
-from gputree.typing import Array, ArrayModule
+from gputree.typing import ArrayModule, Floats, Integers
 
 Link = Literal["identity", "exp", "logistic", "softmax"]
 
 
-def apply_link(xp: ArrayModule, link: Link, raw: Array) -> Array:
+def apply_link(xp: ArrayModule, link: Link, raw: Floats) -> Floats:
     """From raw scores (rows, scores) to predictions. The logistic link gives both classes' probabilities."""
     if link == "identity":
         return raw
@@ -43,7 +43,7 @@ class Ensemble:
     """
 
     trees: tuple[Tree, ...]
-    start: Array | None = None
+    start: Floats | None = None
     learning_rate: float = 1.0
     link: Link = "identity"
 
@@ -56,20 +56,20 @@ class Ensemble:
         return self.trees[0].router if len(self.trees) == 1 else router_of(self.trees)
 
     @cached_property
-    def values(self) -> Array:
+    def values(self) -> Floats:
         """What each node of the router adds to the raw score, in shape (nodes, width)."""
         values = [tree.value.reshape(tree.node_count, -1) for tree in self.trees]
         joined = values[0] if len(values) == 1 else np.concatenate(values)
         return joined if self.start is None else joined * self.learning_rate
 
-    def kept_on(self, backend: Backend, name: str, make: Callable[[], Array]) -> Array:
+    def kept_on(self, backend: Backend, name: str, make: Callable[[], np.ndarray]) -> np.ndarray:
         """An array derived from the trees, made and copied to each device once."""
         key = backend.xp, backend.name, name
         if key not in self.router.prepared:
             self.router.prepared[key] = backend.put(make())
         return self.router.prepared[key]
 
-    def raw(self, backend: Backend, X: Array) -> Array:
+    def raw(self, backend: Backend, X: np.ndarray) -> Floats:
         values = self.kept_on(backend, "means" if self.start is None else "steps", lambda: self.values)
         if self.start is not None:
             return backend.accumulate(self.router, values, X, backend.put(self.start))
@@ -79,11 +79,11 @@ class Ensemble:
         sums /= len(self.trees)
         return sums
 
-    def predict(self, backend: Backend, X: Array) -> Array:
+    def predict(self, backend: Backend, X: np.ndarray) -> Floats:
         """Values or class probabilities, in shape (rows, outputs * classes)."""
         return apply_link(backend.xp, self.link, self.raw(backend, X))
 
-    def leaves(self, backend: Backend, X: Array) -> Array:
+    def leaves(self, backend: Backend, X: np.ndarray) -> Integers:
         """Each row's leaf in each tree, in that tree's own numbering."""
         leaves = backend.leaves(self.router, X)
         if len(self.trees) > 1:

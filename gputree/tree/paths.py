@@ -1,13 +1,13 @@
 """The nodes that rows pass through."""
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
 
 from gputree.tree.structure import Tree
+from gputree.typing import Integers
 
 
-def path_matrix(tree: Tree, leaves: NDArray[np.int64]) -> csr_matrix:
+def path_matrix(tree: Tree, leaves: Integers) -> csr_matrix:
     """The indicator (rows, nodes) of the paths that end in ``leaves``."""
     is_reached = np.zeros(tree.node_count, dtype=bool)
     is_reached[leaves] = True

@@ -1,4 +1,7 @@
-"""Minimal cost-complexity pruning: the nested subtrees that minimise ``risk + alpha * n_leaves``."""
+"""Minimal cost-complexity pruning: the nested subtrees that minimise ``risk + alpha * n_leaves``.
+
+A node's *risk* is its impurity times its share of the total weight, and a tree's is the sum over its leaves.
+"""
 
 from __future__ import annotations
 
@@ -6,20 +9,17 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gputree.backends.routing import LEAF
 from gputree.tree.structure import Tree
-
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
+from gputree.typing import Floats, Integers
 
 _TIE = 1e-9
 """Numbers closer than this share of their size differ by rounding only."""
 _NO_GAIN = 1e-12
 """A split that removes less than this share of its node's risk removes none."""
 LEAST_ALPHA = float(np.finfo(np.float64).tiny)
-"""Where branches that gain nothing fall, since an alpha of 0 stands for no pruning."""
+"""The alpha that prunes the branches that gain nothing. It cannot be 0, which stands for no pruning."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +32,7 @@ class PruningPath:
     alphas : ndarray of shape (n_steps,)
         Strictly ascending. Step ``k`` is the best subtree from ``alphas[k]`` until ``alphas[k + 1]``.
     falls_at : ndarray of shape (node_count,)
-        The first step in which a node is not split: 0 for a leaf, and never more than its parent's.
+        The step at which each node's split is pruned: 0 for a leaf, and never later than its parent's.
     """
 
     tree: Tree
@@ -63,7 +63,10 @@ class PruningPath:
 
     @property
     def typical_alphas(self) -> Floats:
-        """An alpha well inside each step's range: its geometric middle, or ten times the last start."""
+        """An alpha in the middle of each step's range: the geometric mean of its ends.
+
+        The last range has no upper end, and gets ten times its lower one, as in rpart.
+        """
         roots = np.sqrt(self.alphas)
         return np.append(roots[:-1] * roots[1:], 10 * self.alphas[-1])
 
@@ -73,7 +76,7 @@ class PruningPath:
         return np.bincount(self.falls_at, np.where(self.falls_at == 0, values, values - below)).cumsum()
 
     def step_at(self, alpha: float | Floats) -> Integers:
-        """The step that holds at each alpha, allowing for rounding in either."""
+        """The step whose range holds each alpha. One just under a range, by rounding, counts as inside."""
         return np.asarray((self.alphas * (1 - _TIE / 4)).searchsorted(alpha, side="right")) - 1
 
     def subtree(self, alpha: float) -> Tree:
@@ -95,24 +98,28 @@ def _decreases(tree: Tree) -> Floats:
     """The risk that each split removes; 0 at a leaf."""
     risks = _risks(tree)
     differences = risks - risks[tree.children_left] - risks[tree.children_right]
-    # The gain has lost no digits to cancellation, but it may leave out the rows that surrogates routed.
+    # The recorded gain is more precise than this subtraction, so it is used where the two agree. They differ
+    # where the gain leaves out the rows that surrogates routed.
     decreases = np.where(abs(differences - tree.gain) <= _TIE * risks, tree.gain, differences)
     return np.where((tree.children_left != LEAF) & (decreases > _NO_GAIN * risks), decreases, 0.0)
 
 
 def _levels(depths: Integers) -> list[slice]:
-    """The runs of equal depth."""
+    """The slice of each level, given the ascending depths of some nodes."""
     bounds = [0, *(np.flatnonzero(depths[1:] != depths[:-1]) + 1).tolist(), len(depths)]
     return [slice(start, stop) for start, stop in pairwise(bounds)]
 
 
 def _link_strengths(tree: Tree) -> Floats:
-    """The alpha at which each split falls, by itself or with an ancestor.
+    """The alpha at which each split is pruned, by itself or with an ancestor.
 
-    Splits that fall together form a connected block, whose alpha is their mean decrease. Starting from one
-    block, each round prunes every block at its own mean. What stays and each branch that falls become blocks
-    of their own, and a block that does not come apart is final. As in quicksort, that takes O(log n) rounds
-    on ordinary trees.
+    The textbook method removes one weakest link at a time, which is quadratic. This one uses the fact that
+    the splits pruned at one alpha form connected *blocks*, and that alpha is a block's mean decrease in risk.
+    For example, a split that gains 1 above one that gains 5 is a block of two, pruned at alpha 3.
+
+    All splits start as one block. Each round prunes every block at its own mean: the part that stays and each
+    branch that is cut off become blocks of their own. A block that stays in one piece is final. As in
+    quicksort, that takes O(log n) rounds on ordinary trees.
     """
     inner = np.flatnonzero(tree.children_left != LEAF)
     by_depth = inner[tree.node_depths[inner].argsort(kind="stable")]
@@ -122,7 +129,7 @@ def _link_strengths(tree: Tree) -> Floats:
     all_depths = tree.node_depths[by_depth]
     settled = np.zeros(len(by_depth))
 
-    # A block is named by its top split, which is its own parent.
+    # ``tops`` names each split's block by the block's highest split, which is given itself as its parent.
     splits, tops = np.arange(len(by_depth)), np.zeros(len(by_depth), dtype=np.int64)
     parents, depths, decreases = all_parents, all_depths, _decreases(tree)[by_depth]
     while len(splits):
@@ -148,7 +155,10 @@ def _link_strengths(tree: Tree) -> Floats:
 
 
 def _divide(profits: Floats, parents: Integers, tops: Integers, levels: list[slice]) -> Integers:
-    """Each split's top once the branches that make no profit are cut off. Overwrites ``profits``."""
+    """The top of each split's new block, once the branches that do not pay for themselves are cut off.
+
+    ``profits`` holds each split's decrease in risk less its block's alpha, and is overwritten.
+    """
     n_splits = len(profits)
     own = np.arange(n_splits)
     has_parent = parents != own

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputree.backends.routing import LEAF, Router, Rules
+from gputree.typing import Floats, Integers, Mask
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,16 +40,16 @@ class Tree:
     """
 
     n_features: int
-    n_classes: NDArray[np.int64]
-    children_left: NDArray[np.int64]
-    children_right: NDArray[np.int64]
+    n_classes: Integers
+    children_left: Integers
+    children_right: Integers
     rules: Rules
-    value: NDArray[np.float64]
-    impurity: NDArray[np.float64]
-    n_node_samples: NDArray[np.int64]
-    weighted_n_node_samples: NDArray[np.float64]
-    gain: NDArray[np.float64]
-    needs_float64: NDArray[np.bool_]
+    value: Floats
+    impurity: Floats
+    n_node_samples: Integers
+    weighted_n_node_samples: Floats
+    gain: Floats
+    needs_float64: Mask
 
     def __post_init__(self) -> None:
         for array in self._arrays():
@@ -72,11 +73,11 @@ class Tree:
         return [array for array in held if isinstance(array, np.ndarray)]
 
     @property
-    def feature(self) -> NDArray[np.int64]:
+    def feature(self) -> Integers:
         return self.rules.feature[0]
 
     @property
-    def threshold(self) -> NDArray[np.float64]:
+    def threshold(self) -> Floats:
         return self.rules.threshold[0]
 
     @property
@@ -106,20 +107,21 @@ class Tree:
         return int(self.node_depths.max())
 
     @cached_property
-    def subtree_ends(self) -> NDArray[np.int64]:
+    def subtree_ends(self) -> Integers:
         """The subtree of node ``i`` is ``range(i, subtree_ends[i])``."""
+        # A subtree ends at its rightmost leaf. Following ``last`` from ``last`` doubles the steps each time.
         last = np.where(self.children_right == LEAF, np.arange(self.node_count), self.children_right)
-        while not np.array_equal(further := last.take(last), last):  # doubles its reach each time
+        while not np.array_equal(further := last.take(last), last):
             last = further
         return _read_only(last + 1)
 
     @cached_property
-    def node_depths(self) -> NDArray[np.int64]:
+    def node_depths(self) -> Integers:
         """The number of splits above each node."""
         return _read_only(self._count_ancestors(self.children_left != LEAF))
 
     @cached_property
-    def parents(self) -> NDArray[np.int64]:
+    def parents(self) -> Integers:
         """Each node's parent; -1 for the root."""
         inner = np.flatnonzero(self.children_left != LEAF)
         parents = np.full(self.node_count, -1)
@@ -130,16 +132,17 @@ class Tree:
     def router(self) -> Router:
         return router_of([self])
 
-    def subtree_sums(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+    def subtree_sums(self, values: Floats) -> Floats:
         """For each node, the sum of the values in its subtree, its own included."""
         running = np.concatenate([[0.0], values.cumsum()])
         return running.take(self.subtree_ends) - running[:-1]
 
-    def _count_ancestors(self, among: NDArray[np.bool_]) -> NDArray[np.int64]:
+    def _count_ancestors(self, among: Mask) -> Integers:
+        """For each node, how many marked nodes lie above it: those before it whose subtree has not ended."""
         closed = np.bincount(self.subtree_ends[among], minlength=self.node_count + 1)[:-1]
         return (among - closed).cumsum() - among
 
-    def collapse(self, to_leaf: NDArray[np.bool_]) -> Tree:
+    def collapse(self, to_leaf: Mask) -> Tree:
         """The tree in which the marked nodes are leaves."""
         survives = self._count_ancestors(to_leaf) == 0
         kept, renumbered = np.flatnonzero(survives), survives.cumsum() - 1
@@ -158,7 +161,7 @@ class Tree:
             needs_float64=is_inner & self.needs_float64[kept],
         )
 
-    def compute_feature_importances(self, normalize: bool = True) -> NDArray[np.float64]:
+    def compute_feature_importances(self, normalize: bool = True) -> Floats:
         """The total gain of each feature's splits."""
         inner = self.children_left != LEAF
         totals = np.bincount(self.feature[inner], self.gain[inner], self.n_features).astype(np.float64)

@@ -61,7 +61,7 @@ def test_no_row_data_comes_back_and_no_memory_stays(emulator, loss):
 def test_a_round_does_not_depend_on_its_batches(monkeypatch):
     X, y = data("multiclass")
     together = booster("multiclass").fit(X, y)
-    monkeypatch.setattr("gputree.training.batches.CPU_BATCH_ROWS", 1)
+    monkeypatch.setattr("gputree.backends.cpu.CpuBackend.free_memory", lambda self: 1)
     assert_same_model(booster("multiclass").fit(X, y), together)
 
 

@@ -216,7 +216,7 @@ def test_repeating_the_folds_does_not_shrink_the_standard_error():
 
 def test_batches_and_blocks_do_not_change_the_result(monkeypatch):
     expected = DecisionTreeRegressorCV().fit(*noisy())
-    monkeypatch.setattr("gputree.training.batches.CPU_BATCH_ROWS", 1)
+    monkeypatch.setattr("gputree.backends.cpu.CpuBackend.free_memory", lambda self: 1)
     assert_same_fit(DecisionTreeRegressorCV().fit(*noisy()), expected)
     monkeypatch.setattr("gputree.training.held_out._BLOCK_ROWS", 7)
     results = DecisionTreeRegressorCV().fit(*noisy()).cv_results_

@@ -1,4 +1,5 @@
 import threading
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -59,7 +60,7 @@ def test_batches_and_threads_do_not_change_the_forest(model, batches, monkeypatc
     whole = fitted(model, n_jobs=1)
     monkeypatch.setattr(planner, "LANE_ROWS", 1)
     assert_same_forest(fitted(model, n_jobs=2), whole)
-    monkeypatch.setattr(planner, "CPU_BATCH_ROWS", 1)
+    monkeypatch.setattr(CpuBackend, "tuning", replace(CpuBackend.tuning, batch_rows=1))
     assert_same_forest(fitted(model, n_jobs=3), whole)
     assert len(set(batches)) > 1
 

@@ -39,6 +39,8 @@ class CpuBackend(Backend):
         resort_cost=2,
         chunk_cells=BLOCK_CELLS,
         range_slots=columns.SORT_SLOTS,
+        batch_rows=2**18,
+        batch_bytes=2**28,
     )
 
     def __init__(self, n_jobs: int | None = None) -> None:

@@ -47,6 +47,8 @@ class CudaBackend(Backend):
         resort_cost=10,
         chunk_cells=CHUNK_CELLS,
         range_slots=MAX_SLOTS,
+        batch_rows=2**31,
+        batch_bytes=2**63,
     )
 
     def __init__(self, index: int) -> None:
