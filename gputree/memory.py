@@ -50,15 +50,17 @@ def explaining_shortage(what: str) -> Iterator[None]:
 
     Not every size is known in advance: that of a tree depends on the data.
     """
+    capped_room = min(address_headrooms(), default=0)  # read now, since freed memory may stay mapped
     try:
         yield
     except MemoryError as error:
         if type(error) is MemoryError and error.args:  # one of our own refusals; NumPy raises a subclass
             raise
         traceback.clear_frames(error.__traceback__)  # frees the job's arrays
+        available = format_bytes(max(capped_room, available_host_memory()))
         raise MemoryError(
-            f"{what} needs more than the {format_bytes(available_host_memory())} of memory that is "
-            "available. Use less data or smaller trees (max_depth, min_samples_leaf)."
+            f"{what} needs more than the {available} of memory that is available. "
+            "Use less data or smaller trees (max_depth, min_samples_leaf)."
         ) from None
 
 
