@@ -11,6 +11,7 @@ from pathlib import Path
 from benchmarks.contenders import OURS, OURS_ALONE, SKLEARN
 
 TITLES = {
+    "frames": "Real frames",
     "tree_fit": "Fitting a tree",
     "tree_use": "Using a tree",
     "ensembles": "Forests and boosting",
@@ -69,8 +70,9 @@ def draw_chart(results, path):
 
     ratios = {
         work: entries[SKLEARN]["stats"]["min"] / entries[OURS]["stats"]["min"]
-        for work, entries in by_suite(results)["tree_fit"].items()
-        if SKLEARN in entries
+        for suite in ("frames", "tree_fit")
+        for work, entries in by_suite(results)[suite].items()
+        if SKLEARN in entries and "forest" not in work
     }
     works = sorted(ratios, key=ratios.get)
     figure = Figure(figsize=(8, 0.23 * len(works) + 1), layout="constrained")

@@ -54,7 +54,7 @@ def test_forest(scored, contender, name):
 @pytest.mark.parametrize("name", TABLES)
 def test_boosting(scored, contender, name):
     X, y = TABLES[name]()
-    X = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
+    X = datasets.with_categories(X)
     settings = {"n_estimators": 100, "max_depth": None, "max_leaf_nodes": 31, "min_samples_leaf": 20}
     estimator = (
         model(OURS, "GradientBoosting", X, y, max_bins=256, **settings)

@@ -96,10 +96,6 @@ SHAPES = {
     "100k x 200 one-hot, depth 12": (lambda: datasets.one_hot(100_000), 12),
     "30k x 28, 1,000 classes, depth 12": (lambda: converted(30_000, 28, n_classes=1000), 12),
     "chain of depth 1,000": (lambda: (np.arange(1001.0)[:, None], np.arange(1001) % 2), None),
-    "flights frame, depth 12": (datasets.flights, 12),
-    "flights frame, fully grown": (datasets.flights, None),
-    "diamonds frame, fully grown": (datasets.diamonds, None),
-    "credit frame, fully grown": (datasets.credit, None),
     "Fashion-MNIST, fully grown": (datasets.fashion, None),
 }
 

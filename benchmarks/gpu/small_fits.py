@@ -1,6 +1,6 @@
 """Small fits that launch every kernel, for compute-sanitizer and for timing the first compilation."""
 
-import json
+import sys
 import time
 
 import numpy as np
@@ -29,14 +29,21 @@ def fit_all():
         model.fit(*data).predict(cupy.asarray(data[0]))
 
 
+def time_first_fit():
+    """The first fit compiles its kernels, if CuPy's cache is empty."""
+    seconds = []
+    for _ in range(2):
+        start = time.perf_counter()
+        gputree.DecisionTreeRegressor(max_depth=4, device="cuda").fit(*normal(2500, 4))
+        seconds.append(time.perf_counter() - start)
+    print("first fit {:.1f} s, second fit {:.3f} s".format(*seconds))
+
+
 if __name__ == "__main__":
     import cupy
 
-    cupy.cuda.set_allocator(None)  # the pool pads its blocks, which would hide overruns
-    seconds = []
-    for run in 2 * [lambda: gputree.DecisionTreeRegressor(max_depth=4, device="cuda").fit(*normal(2500, 4))]:
-        start = time.perf_counter()
-        run()
-        seconds.append(time.perf_counter() - start)
-    fit_all()
-    print(json.dumps({"first fit": seconds[0], "second fit": seconds[1]}))
+    if sys.argv[1:] == ["first"]:
+        time_first_fit()
+    else:
+        cupy.cuda.set_allocator(None)  # the pool pads its blocks, which would hide overruns
+        fit_all()

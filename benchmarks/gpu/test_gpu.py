@@ -6,8 +6,8 @@ import pytest
 
 import gputree
 from benchmarks.contenders import OURS, contenders, xgboost_tree
-from benchmarks.datasets import cover_like, normal
-from benchmarks.gpu.stages import time_stages
+from benchmarks.datasets import cover_like, mixed_frame, normal
+from benchmarks.stages import time_stages
 from gputree.backends.devices import DeviceError, open_gpu
 
 XGBOOST = "XGBoost hist"
@@ -51,6 +51,16 @@ def test_tree(timed_fit, contender, cupy, source):
     else:
         model = xgboost_tree([0.0], 16, **XGBOOST_GPU)
     timed_fit(f"one tree of depth 16, from {source} arrays", model, X, y)
+
+
+@contenders(OURS, XGBOOST)
+def test_frame(timed_fit, contender):
+    X, y = mixed_frame(scaled(10**6))
+    if contender == OURS:
+        model = gputree.DecisionTreeRegressor(max_depth=12, device="cuda")
+    else:
+        model = xgboost_tree([0.0], 12, enable_categorical=True, **XGBOOST_GPU)
+    timed_fit("30 of them categorical, one tree of depth 12, from a frame", model, X, y)
 
 
 @contenders(OURS)

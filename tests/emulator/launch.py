@@ -26,6 +26,7 @@ class Kernel:
     def __init__(self, module, name):
         self.entry = Entry(module, name)
         self._function = compiler.compile_entry(self.entry)
+        machine.counts.loaded.append(name)
         self._sizes = list(self.entry.parameters.values())
         self._addresses = ctypes.c_size_t * len(self._sizes)
 

@@ -1,7 +1,6 @@
-"""Where a fit's time goes on the GPU."""
+"""Divides the cost of a GPU fit among its stages."""
 
 import time
-from collections import Counter
 from contextlib import ExitStack
 from unittest.mock import patch
 
@@ -26,33 +25,37 @@ STAGES = {
 }
 
 
-def time_stages(fit):
-    """Seconds in each stage of one call. Waiting for the card around each stage adds to the total."""
-    import cupy
+def by_stage(fit, meter):
+    """How far ``meter()``, a running total such as a clock, advances in each stage of one call of ``fit``."""
+    costs, starts = {}, []
 
-    seconds, running = Counter(), []
-
-    def now():
-        cupy.cuda.Device().synchronize()
-        return time.perf_counter()
-
-    def timed(stage, function):
+    def metered(stage, function):
         def wrapper(*arguments, **keywords):
-            if running:  # a stage within another counts for the outer one
+            if starts:  # a stage within another counts for the outer one
                 return function(*arguments, **keywords)
-            running.append(now())
+            starts.append(meter())
             try:
                 return function(*arguments, **keywords)
             finally:
-                seconds[stage] += now() - running.pop()
+                costs[stage] = costs.get(stage, 0) + meter() - starts.pop()
 
         return wrapper
 
     with ExitStack() as patches:
         for stage, methods in STAGES.items():
             for owner, name in methods:
-                patches.enter_context(patch.object(owner, name, timed(stage, getattr(owner, name))))
-        start = now()
+                patches.enter_context(patch.object(owner, name, metered(stage, getattr(owner, name))))
+        start = meter()
         fit()
-        total = now() - start
-    return {**seconds, "other": total - sum(seconds.values())}
+        return costs | {"other": meter() - start - sum(costs.values())}
+
+
+def time_stages(fit):
+    """Seconds in each stage. Waiting for the card around each stage adds to the total."""
+    import cupy
+
+    def clock():
+        cupy.cuda.Device().synchronize()
+        return time.perf_counter()
+
+    return by_stage(fit, clock)
