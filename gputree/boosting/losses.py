@@ -1,158 +1,129 @@
-"""What boosting minimises. Targets have shape (rows,), and raw scores (scores, rows)."""
+"""What boosting minimises.
+
+Targets have shape (rows,). A *raw score* is the model's sum of trees before the link turns it into a
+prediction. A row has one, or one for each of three or more classes, so raw scores have shape (scores, rows).
+"""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gputree.backends.base import Backend
-from gputree.boosting.statistics import Groups, mean, quantile
+from gputree.boosting.statistics import mean
 from gputree.portable_math import exp, log
 from gputree.tree.ensemble import Link, apply_link
-from gputree.typing import Array, ArrayModule
+from gputree.typing import ArrayModule
+
+Floats = NDArray[np.float64]
+Targets = np.ndarray
+"""The float64 values to predict, or each row's class as an int32 index."""
 
 _LEAST_PRIOR = 2.0**-52
+"""The share that stands in for a class of no weight, whose logarithm would not be finite."""
 
 
-class Terms(NamedTuple):
-    """Each row's loss, with its negative gradients and its Hessians (None for ones), before weighting."""
+class RowLosses(NamedTuple):
+    """Each row's loss and its derivatives by the raw scores, before the rows are weighted."""
 
-    losses: Array
-    descents: Array
-    hessians: Array | None = None
+    losses: Floats
+    """Shape (rows,)."""
+    descents: Floats
+    """The negative gradients, in shape (scores, rows): which way each score should move."""
+    hessians: Floats | None = None
+    """The second derivatives, in shape (scores, rows), or None if all are 1."""
 
 
 class Loss(ABC):
+    """A loss function: the constant that a model starts from, and what each round's trees are grown on."""
+
     link: ClassVar[Link] = "identity"
-    reported: ClassVar[float] = 1.0
-    """The factor from the mean loss to the score that users know: a mean squared error, or a deviance."""
+    score_factor: ClassVar[float] = 1.0
+    """The mean loss times this is the score that users know, such as a mean squared error or a deviance."""
+    least_leaf_rows: int = 1
+    """A leaf needs this many rows, whatever ``min_samples_leaf`` allows."""
 
     @property
     def n_scores(self) -> int:
         return 1
 
     @abstractmethod
-    def start(self, backend: Backend, y: Array, weights: Array | None) -> np.ndarray:
-        """The constant raw scores that the first round improves on."""
+    def start(self, backend: Backend, y: Targets, weights: Floats | None) -> Floats:
+        """The constant raw scores that the first round improves on, in shape (scores,), on the device."""
 
     @abstractmethod
-    def terms(self, xp: ArrayModule, y: Array, raw: Array) -> Terms: ...
+    def evaluate(self, xp: ArrayModule, y: Targets, raw: Floats) -> RowLosses: ...
 
-    def for_round(self, backend: Backend, y: Array, raw: Array, weights: Array | None) -> Loss:
-        """The loss that the next round minimises."""
+    def for_fit(self, backend: Backend, y: Targets, weights: Floats | None) -> Loss:
+        """This loss, with whatever it takes from the training targets. It stays the same in every round."""
+        return self
+
+    def for_round(self, backend: Backend, y: Targets, raw: Floats, weights: Floats | None) -> Loss:
+        """The loss that the next round minimises, which may depend on the present residuals."""
         return self
 
 
 class SquaredError(Loss):
-    reported = 2.0
+    """Half the squared residual. It predicts the mean."""
 
-    def start(self, backend: Backend, y: Array, weights: Array | None) -> np.ndarray:
-        low = float(y.min())
-        return np.array([low + mean(backend.xp, y - low, weights)])
+    score_factor = 2.0
 
-    def terms(self, xp: ArrayModule, y: Array, raw: Array) -> Terms:
+    def start(self, backend: Backend, y: Targets, weights: Floats | None) -> Floats:
+        low = y.min()  # taken out first, so that a large offset costs no digits
+        return low + mean(backend.xp, y - low, weights)
+
+    def evaluate(self, xp: ArrayModule, y: Targets, raw: Floats) -> RowLosses:
         residuals = y - raw
-        return Terms(0.5 * residuals[0] * residuals[0], residuals)
-
-
-class RobustLoss(Loss):
-    """A loss whose curvature says too little for a Newton step, so that leaves are refitted."""
-
-    def leaf_values(self, residuals: Groups) -> Array:
-        return residuals.quantiles(0.5)
-
-    def start(self, backend: Backend, y: Array, weights: Array | None) -> np.ndarray:
-        return np.array([quantile(backend, y, weights, 0.5)])
-
-
-class AbsoluteError(RobustLoss):
-    def terms(self, xp: ArrayModule, y: Array, raw: Array) -> Terms:
-        # An exact row pulls neither way. Otherwise a mostly constant y would offer no split at all.
-        residuals = y - raw
-        return Terms(abs(residuals[0]), xp.sign(residuals))
-
-
-@dataclass(frozen=True)
-class Quantile(RobustLoss):
-    alpha: float
-
-    def start(self, backend: Backend, y: Array, weights: Array | None) -> np.ndarray:
-        return np.array([quantile(backend, y, weights, self.alpha)])
-
-    def terms(self, xp: ArrayModule, y: Array, raw: Array) -> Terms:
-        residuals = y - raw
-        descents = xp.where(residuals > 0, self.alpha, xp.where(residuals < 0, self.alpha - 1.0, 0.0))
-        return Terms(residuals[0] * descents[0], descents)
-
-    def leaf_values(self, residuals: Groups) -> Array:
-        return residuals.quantiles(self.alpha)
-
-
-@dataclass(frozen=True)
-class Huber(RobustLoss):
-    """Squared up to ``delta``, which is each round's ``alpha`` quantile of the absolute residuals."""
-
-    alpha: float
-    delta: float = np.inf
-
-    def for_round(self, backend: Backend, y: Array, raw: Array, weights: Array | None) -> Loss:
-        sizes = abs(y - raw[0])
-        # A delta of zero would flatten the loss, and no round could leave that state.
-        delta = quantile(backend, sizes, weights, self.alpha) or float(
-            backend.xp.where(sizes > 0, sizes, sizes.max()).min()
-        )
-        return replace(self, delta=delta)
-
-    def terms(self, xp: ArrayModule, y: Array, raw: Array) -> Terms:
-        residuals = y - raw
-        descents = xp.clip(residuals, -self.delta, self.delta)
-        return Terms(descents[0] * (residuals[0] - 0.5 * descents[0]), descents)
-
-    def leaf_values(self, residuals: Groups) -> Array:
-        medians = residuals.quantiles(0.5)
-        deviations = residuals.values - residuals.segments.spread(medians)
-        return medians + residuals.means(residuals.xp.clip(deviations, -self.delta, self.delta))
+        return RowLosses(0.5 * residuals[0] * residuals[0], residuals)
 
 
 class Poisson(Loss):
+    """Half the Poisson deviance. The raw score is the logarithm of the predicted mean."""
+
     link = "exp"
-    reported = 2.0
+    score_factor = 2.0
 
-    def start(self, backend: Backend, y: Array, weights: Array | None) -> np.ndarray:
-        return log(np.array([mean(backend.xp, y, weights)]))
+    def start(self, backend: Backend, y: Targets, weights: Floats | None) -> Floats:
+        return log(mean(backend.xp, y, weights))
 
-    def terms(self, xp: ArrayModule, y: Array, raw: Array) -> Terms:
+    def evaluate(self, xp: ArrayModule, y: Targets, raw: Floats) -> RowLosses:
         expected = exp(xp, raw)
         residuals = y - expected
-        return Terms(xp.maximum(y * (log(y) - raw[0]) - residuals[0], 0.0), residuals, expected)
+        return RowLosses(xp.maximum(y * (log(y) - raw[0]) - residuals[0], 0.0), residuals, expected)
 
 
-def _log_priors(backend: Backend, y: Array, weights: Array | None, n_classes: int) -> np.ndarray:
-    shares = [mean(backend.xp, (y == label).astype(np.float64), weights) for label in range(n_classes)]
-    return log(np.maximum(shares, _LEAST_PRIOR))
+def _log_priors(xp: ArrayModule, y: Targets, weights: Floats | None, n_classes: int) -> Floats:
+    shares = [mean(xp, (y == label).astype(np.float64), weights) for label in range(n_classes)]
+    return log(xp.maximum(xp.concatenate(shares), _LEAST_PRIOR))
 
 
 class Binomial(Loss):
+    """The log loss of two classes. The raw score is the log-odds of the second."""
+
     link = "logistic"
-    reported = 2.0
+    score_factor = 2.0
 
-    def start(self, backend: Backend, y: Array, weights: Array | None) -> np.ndarray:
-        return np.diff(_log_priors(backend, y, weights, 2))
+    def start(self, backend: Backend, y: Targets, weights: Floats | None) -> Floats:
+        logs = _log_priors(backend.xp, y, weights, 2)
+        return logs[1:] - logs[:1]
 
-    def terms(self, xp: ArrayModule, y: Array, raw: Array) -> Terms:
-        # Working with the odds against the true class avoids the cancellation in 1 - p.
+    def evaluate(self, xp: ArrayModule, y: Targets, raw: Floats) -> RowLosses:
+        # 1 - p loses its digits when p is near 1. The odds against the true class do not.
         signs = 1.0 - 2.0 * y
         odds = exp(xp, raw * signs)
         total = odds + 1.0
         wrong = odds / total
-        return Terms(log(total[0]), -signs * wrong, wrong / total)
+        return RowLosses(log(total[0]), -signs * wrong, wrong / total)
 
 
 @dataclass(frozen=True)
 class Multinomial(Loss):
+    """The log loss of three or more classes, whose probabilities are the softmax of their raw scores."""
+
     n_classes: int
     link = "softmax"
 
@@ -160,13 +131,13 @@ class Multinomial(Loss):
     def n_scores(self) -> int:
         return self.n_classes
 
-    def start(self, backend: Backend, y: Array, weights: Array | None) -> np.ndarray:
-        logs = _log_priors(backend, y, weights, self.n_classes)
-        return logs - mean(np, logs, None)
+    def start(self, backend: Backend, y: Targets, weights: Floats | None) -> Floats:
+        logs = _log_priors(backend.xp, y, weights, self.n_classes)
+        return logs - mean(backend.xp, logs, None)
 
-    def terms(self, xp: ArrayModule, y: Array, raw: Array) -> Terms:
+    def evaluate(self, xp: ArrayModule, y: Targets, raw: Floats) -> RowLosses:
         probabilities = apply_link(xp, "softmax", raw.T).T
         is_true = y == xp.arange(self.n_classes)[:, None]
-        # All the classes step at once, which Friedman's factor makes up for.
+        # Each class steps as if the others stood still, which overshoots. Friedman's factor corrects that.
         hessians = probabilities * (1.0 - probabilities) * (self.n_classes / (self.n_classes - 1))
-        return Terms(-log((probabilities * is_true).max(axis=0)), is_true - probabilities, hessians)
+        return RowLosses(-log((probabilities * is_true).max(axis=0)), is_true - probabilities, hessians)

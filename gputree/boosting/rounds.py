@@ -5,14 +5,18 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gputree.backends.base import Backend
-from gputree.boosting.leaves import with_leaf_values, with_safe_steps
-from gputree.boosting.losses import Loss, RobustLoss, Terms
-from gputree.boosting.sampling import draw_bag
-from gputree.boosting.statistics import Groups, mean
+from gputree.boosting.leaves import with_refitted_leaves, with_safe_steps
+from gputree.boosting.losses import Floats, Loss, RowLosses, Targets
+from gputree.boosting.robust_losses import RobustLoss
+from gputree.boosting.sampling import Rows, draw_bag
+from gputree.boosting.statistics import ValuesByLeaf, mean
+from gputree.boosting.stopping import EarlyStopping
 from gputree.engine import Settings, Table, grow
 from gputree.engine.criteria import Newton
 from gputree.engine.level import relative_weights
@@ -20,15 +24,14 @@ from gputree.portable_math import mix
 from gputree.training.batches import TreeSize, plan_batches
 from gputree.tree.pruning import prune
 from gputree.tree.structure import Tree, router_of
-from gputree.typing import Array
 
 _SCORE_BYTES = 96
 """What each raw score of each row takes, with its gradient, its Hessian and their temporaries."""
 
 
 @dataclass(frozen=True)
-class Plan:
-    """How a model is to be boosted, in plain numbers."""
+class RoundSettings:
+    """The estimator's parameters that govern the rounds. Those of each tree are in ``Settings``."""
 
     n_rounds: int
     learning_rate: float
@@ -36,26 +39,42 @@ class Plan:
     subsample: float
     ccp_alpha: float
     patience: int | None
+    """``n_iter_no_change``."""
     tol: float
     seed: int
 
 
-def _pick(values: Array | None, rows: Array | None) -> Array:
-    return values if values is None or rows is None else values.take(rows, axis=-1)
+def _pick(values: np.ndarray, rows: Rows | None) -> np.ndarray:
+    """The values of these rows, which run along the last axis. None stands for all rows."""
+    return values if rows is None else values.take(rows, axis=-1)
 
 
-class Sample:
-    """Rows of positive weight on the device, and the model's raw scores (scores, rows) for them."""
+class ScoredRows:
+    """The training rows or the held-out rows, on the device, with the model's raw scores for them.
 
-    raw: Array
+    Attributes
+    ----------
+    X, y : arrays of shape (rows, columns) and (rows,)
+    weights : array of shape (rows,), or None if all are equal
+        Positive shares of ``weight_unit``, which is the heaviest of the user's weights.
+    raw : array of shape (scores, rows)
+        Set by ``begin``, and kept up to date by ``advance``.
+    """
 
-    def __init__(self, backend: Backend, X: Array, y: Array, weights: Array | None) -> None:
+    raw: Floats
+
+    def __init__(self, backend: Backend, X: NDArray[np.floating], y: Targets, weights: Floats | None) -> None:
         self.backend, self.X, self.y = backend, X, y
-        self.weights, self.weight_unit = None, 1.0
+        self.weights: Floats | None = None
+        self.weight_unit = 1.0
         if weights is not None:
             self.weights, self.weight_unit = relative_weights(backend.xp, weights)
 
-    def begin(self, start: np.ndarray, trees: Sequence[Tree], learning_rate: float) -> None:
+    def weights_of(self, rows: Rows | None) -> Floats | None:
+        return None if self.weights is None else _pick(self.weights, rows)
+
+    def begin(self, start: Floats, trees: Sequence[Tree], learning_rate: float) -> None:
+        """Set the raw scores to ``start``, plus the trees of an earlier fit."""
         backend, xp = self.backend, self.backend.xp
         self.raw = xp.empty((len(start), len(self.y)))
         if trees:
@@ -64,91 +83,130 @@ class Sample:
         else:
             self.raw[...] = backend.put(start)[:, None]
 
-    def _steps(self, trees: Sequence[Tree], learning_rate: float) -> Array:
+    def _steps(self, trees: Sequence[Tree], learning_rate: float) -> Floats:
         return self.backend.put(np.concatenate([tree.value.reshape(-1) for tree in trees]) * learning_rate)
 
-    def leaves(self, trees: Sequence[Tree]) -> Array:
-        # Not the trees' own routers, which would keep device memory for as long as the model lives.
+    def leaves(self, trees: Sequence[Tree]) -> NDArray[np.integer]:
+        """Each row's leaf in each tree, in shape (trees, rows). Node numbers run on from tree to tree."""
+        # A tree's own router would hold device memory for as long as the model lives, so make a new one.
         return self.backend.leaves(router_of(trees), self.X).T
 
-    def advance(self, trees: Sequence[Tree], leaves: Array, learning_rate: float) -> None:
+    def advance(self, trees: Sequence[Tree], leaves: NDArray[np.integer], learning_rate: float) -> None:
+        """Add one round's trees to the raw scores."""
         self.raw += self._steps(trees, learning_rate).take(leaves)
 
-    def terms(self, loss: Loss) -> Terms:
+    def evaluate(self, loss: Loss) -> RowLosses:
         backend, xp = self.backend, self.backend.xp
         parts = backend.map(
-            lambda rows: loss.terms(xp, self.y[rows], self.raw[:, rows]),
+            lambda rows: loss.evaluate(xp, self.y[rows], self.raw[:, rows]),
             backend.chunks(len(self.y), len(self.raw)),
         )
         if len(parts) == 1:
             return parts[0]
-        return Terms(
-            *(None if each[0] is None else xp.concatenate(each, axis=-1) for each in zip(*parts, strict=True))
-        )
+        losses, descents, hessians = zip(*parts, strict=True)
+        join = partial(xp.concatenate, axis=-1)
+        return RowLosses(join(losses), join(descents), None if hessians[0] is None else join(hessians))
 
-    def score(self, loss: Loss, terms: Terms, rows: Array | None = None) -> float:
+    def mean_loss(self, loss: Loss, evaluated: RowLosses, rows: Rows | None = None) -> float:
+        """The weighted mean loss of these rows, as ``train_score_`` reports it."""
         if rows is not None and not len(rows):
             return np.nan
-        return loss.reported * mean(self.backend.xp, _pick(terms.losses, rows), _pick(self.weights, rows))
+        average = mean(self.backend.xp, _pick(evaluated.losses, rows), self.weights_of(rows))
+        return loss.score_factor * float(average[0])
 
 
 class Booster:
-    """Adds rounds to ``trees``, and each round's mean losses to ``history``."""
+    """Grows the rounds of one fit.
+
+    Attributes
+    ----------
+    trees : list of Tree
+        The new trees, round after round, with one in a round for each raw score.
+    history : dict of lists
+        The training and out-of-bag losses of each new round, by the name of the fitted attribute.
+    stopping : EarlyStopping, or None if no rows are held out
+    """
 
     def __init__(
-        self, table: Table, train: Sample, held_out: Sample | None, loss: Loss, settings: Settings, plan: Plan
+        self,
+        table: Table,
+        train: ScoredRows,
+        held_out: ScoredRows | None,
+        loss: Loss,
+        settings: Settings,
+        rounds: RoundSettings,
     ) -> None:
-        self.table, self.train, self.held_out = table, train, held_out
-        self.loss, self.settings, self.plan = loss, settings, plan
         backend = self.backend = table.backend
+        self.table, self.train, self.held_out, self.rounds = table, train, held_out, rounds
+        self.loss = loss.for_fit(backend, train.y, train.weights)
+        least_rows = max(settings.min_samples_leaf, self.loss.least_leaf_rows)
+        self.settings = replace(settings, min_samples_leaf=least_rows)
+        self.stopping = None if rounds.patience is None else EarlyStopping(rounds.patience, rounds.tol)
         self.all_rows = backend.xp.arange(table.n_rows)
         self.trees: list[Tree] = []
         self.history: dict[str, list[float]] = defaultdict(list)
+        self._evaluated: RowLosses | None = None  # after the last round, which is where the next one starts
         score_bytes = _SCORE_BYTES * loss.n_scores * table.n_rows
         backend.require_memory(score_bytes, f"Boosting {loss.n_scores} scores of {table.n_rows} rows")
         size = TreeSize.of(table, settings, table.n_rows)
         self.batches = plan_batches(backend, loss.n_scores, size, reserved_bytes=score_bytes).batches
 
-    def run(self, start: np.ndarray, earlier: Sequence[Tree], report: Callable[[int], object]) -> None:
-        """Go on from the ``earlier`` trees to the planned number of rounds, or until that stops paying."""
-        plan, train, history = self.plan, self.train, self.history
-        for sample in filter(None, (train, self.held_out)):
-            sample.begin(start, earlier, plan.learning_rate)
-        terms, recent = None, np.full(plan.patience or 0, np.inf)
-        for index in range(len(earlier) // len(start), plan.n_rounds):
-            round_seed = mix(np.array([plan.seed], dtype=np.uint64), index)
-            bag_seed, *seeds = mix(round_seed, np.arange(len(start) + 1)).tolist()
-            bag = out_of_bag = None
-            if plan.subsample < 1:
-                bag, out_of_bag = draw_bag(self.backend, bag_seed, len(train.y), plan.subsample)
-            loss = self.loss.for_round(self.backend, train.y, train.raw, train.weights)
-            before = terms if terms is not None and loss is self.loss else train.terms(loss)
-            trees = self._step(loss, self._grow(before, bag, seeds), bag)
-            self.trees += trees
-            terms = train.terms(loss)
-            history["train_score_"].append(train.score(loss, terms, bag))
-            if bag is not None:
-                score = train.score(loss, terms, out_of_bag)
-                history["oob_scores_"].append(score)
-                history["oob_improvement_"].append(train.score(loss, before, out_of_bag) - score)
-            del before
-            report(index + 1)
-            if (held_out := self.held_out) is not None:
-                held_out.advance(trees, held_out.leaves(trees), plan.learning_rate)
-                score = held_out.score(loss, held_out.terms(loss))
-                history["validation_score_"].append(score)
-                if score + plan.tol >= recent.max():
-                    break
-                recent[index % len(recent)] = score
+    def run(
+        self,
+        start: Floats,
+        earlier: Sequence[Tree],
+        recorded: Sequence[float],
+        report: Callable[[int], object],
+    ) -> None:
+        """Add rounds to the ``earlier`` trees, up to ``n_rounds`` or until the held-out loss stalls.
 
-    def _grow(self, terms: Terms, bag: Array | None, seeds: list[int]) -> list[Tree]:
-        descents, hessians = _pick(terms.descents, bag), _pick(terms.hessians, bag)
-        if (weights := _pick(self.train.weights, bag)) is not None:
+        ``recorded`` has the held-out loss of each earlier round. ``report`` is told the rounds done.
+        """
+        rounds, held_out, stopping = self.rounds, self.held_out, self.stopping
+        self.train.begin(start, earlier, rounds.learning_rate)
+        if held_out and stopping:
+            held_out.begin(start, earlier, rounds.learning_rate)
+            if earlier:
+                stopping.resume(recorded, held_out.mean_loss(self.loss, held_out.evaluate(self.loss)))
+        for index in range(len(recorded), rounds.n_rounds):
+            if stopping and stopping.has_stalled:
+                break
+            trees = self._add_round(index)
+            if held_out and stopping:
+                held_out.advance(trees, held_out.leaves(trees), rounds.learning_rate)
+                stopping.losses.append(held_out.mean_loss(self.loss, held_out.evaluate(self.loss)))
+            report(index + 1)
+
+    def _add_round(self, index: int) -> list[Tree]:
+        rounds, train, history = self.rounds, self.train, self.history
+        # Seeds depend on the round's number alone, so a warm start draws what one long fit would.
+        round_seed = mix(np.array([rounds.seed], dtype=np.uint64), index)
+        bag_seed, *seeds = mix(round_seed, np.arange(self.loss.n_scores + 1)).tolist()
+        bag = out_of_bag = None
+        if rounds.subsample < 1:
+            bag, out_of_bag = draw_bag(self.backend, bag_seed, len(train.y), rounds.subsample)
+        loss = self.loss.for_round(self.backend, train.y, train.raw, train.weights)
+        before = self._evaluated if self._evaluated and loss is self.loss else train.evaluate(loss)
+        trees = self._take_step(loss, self._grow(before, bag, seeds), bag)
+        self.trees += trees
+        after = self._evaluated = train.evaluate(loss)
+        history["train_score_"].append(train.mean_loss(loss, after, bag))
+        if bag is not None:
+            score = train.mean_loss(loss, after, out_of_bag)
+            history["oob_scores_"].append(score)
+            history["oob_improvement_"].append(train.mean_loss(loss, before, out_of_bag) - score)
+        return trees
+
+    def _grow(self, evaluated: RowLosses, bag: Rows | None, seeds: list[int]) -> list[Tree]:
+        """One tree for each raw score, grown on the bag's weighted gradients and Hessians."""
+        descents = _pick(evaluated.descents, bag)
+        hessians = None if evaluated.hessians is None else _pick(evaluated.hessians, bag)
+        if (weights := self.train.weights_of(bag)) is not None:
             descents = descents * weights
             hessians = weights[None] if hessians is None else hessians * weights
         rows, unit = self.all_rows if bag is None else bag, self.train.weight_unit
         criterion, roots = Newton.with_roots(
-            self.backend, rows, descents, hessians, seeds, self.plan.l2 / unit
+            self.backend, rows, descents, hessians, seeds, self.rounds.l2 / unit
         )
         del descents, hessians
         roots = [replace(root, weight_unit=unit) for root in roots]
@@ -157,16 +215,22 @@ class Booster:
             for batch in self.batches
             for tree in grow(self.table, criterion, roots[batch], self.settings)
         ]
-        return [prune(tree, self.plan.ccp_alpha) for tree in trees]
+        return [prune(tree, self.rounds.ccp_alpha) for tree in trees]
 
-    def _step(self, loss: Loss, trees: list[Tree], bag: Array | None) -> list[Tree]:
-        """Settle the leaves' values, and add them to the training rows' scores."""
-        backend, train, learning_rate = self.backend, self.train, self.plan.learning_rate
+    def _take_step(self, loss: Loss, trees: list[Tree], bag: Rows | None) -> list[Tree]:
+        """Give the leaves their final values, and add those to the training rows' raw scores."""
+        backend, train, learning_rate = self.backend, self.train, self.rounds.learning_rate
         leaves = train.leaves(trees)
         if isinstance(loss, RobustLoss):
-            columns = train.y - train.raw[0], train.weights, leaves[0]
-            residuals = Groups(backend, *(_pick(column, bag) for column in columns))
-            trees = [with_leaf_values(trees[0], residuals.present, backend.get(loss.leaf_values(residuals)))]
+            (tree,) = trees
+            residuals = _pick(train.y - train.raw[0], bag)
+            by_leaf = ValuesByLeaf(
+                backend, residuals, train.weights_of(bag), _pick(leaves[0], bag), tree.node_count
+            )
+            values, weights = backend.get(
+                backend.xp.stack([loss.leaf_values(by_leaf), by_leaf.total_weights()])
+            )
+            trees = [with_refitted_leaves(tree, by_leaf.leaves, values, weights * train.weight_unit)]
         elif loss.link != "identity":
             trees = [with_safe_steps(tree, learning_rate) for tree in trees]
         train.advance(trees, leaves, learning_rate)

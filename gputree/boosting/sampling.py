@@ -1,29 +1,36 @@
 """Which rows a round sees, and which are held out. Draws are hashes, so they are alike on every device."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gputree.backends.base import Backend
 from gputree.portable_math import mix
-from gputree.typing import Array
+
+Rows = NDArray[np.int64]
+"""Row numbers, ascending."""
 
 
-def _keys(backend: Backend, seed: int, n_rows: int) -> Array:
-    """Distinct pseudo-random integers."""
+def _random_keys(backend: Backend, seed: int, n_rows: int) -> NDArray[np.uint64]:
+    """A pseudo-random integer for each row. No two are equal."""
     return mix(backend.put(np.array([seed], dtype=np.uint64)), backend.xp.arange(n_rows))
 
 
-def _divide(backend: Backend, chosen: Array, count: int) -> tuple[Array, Array]:
-    return backend.select(chosen, count), backend.select(~chosen, len(chosen) - count)
+def _chosen_and_others(backend: Backend, is_chosen: NDArray[np.bool_], count: int) -> tuple[Rows, Rows]:
+    return backend.select(is_chosen, count), backend.select(~is_chosen, len(is_chosen) - count)
 
 
-def draw_bag(backend: Backend, seed: int, n_rows: int, share: float) -> tuple[Array, Array]:
-    """A share of the rows, without replacement, and the others. Both ascend."""
-    keys, count = _keys(backend, seed, n_rows), max(1, int(share * n_rows))
-    return _divide(backend, keys <= backend.xp.sort(keys)[count - 1], count)
+def draw_bag(backend: Backend, seed: int, n_rows: int, share: float) -> tuple[Rows, Rows]:
+    """A share of the rows, drawn without replacement, and the rows that were not drawn."""
+    keys, count = _random_keys(backend, seed, n_rows), max(1, int(share * n_rows))
+    return _chosen_and_others(backend, keys <= backend.xp.sort(keys)[count - 1], count)
 
 
-def hold_out(backend: Backend, seed: int, strata: Array, share: float) -> tuple[Array, Array]:
-    """A share of each stratum's rows, but never its last one, and the others. Both ascend."""
+def hold_out(backend: Backend, seed: int, strata: NDArray[np.int32], share: float) -> tuple[Rows, Rows]:
+    """The rows to hold out, and the rows to train on.
+
+    ``strata`` gives each row's group, such as its class. The same share of every group is held out, but
+    at least one row of each stays in training.
+    """
     xp, n_rows = backend.xp, len(strata)
     sizes = backend.get(xp.bincount(strata))
     counts = np.minimum(np.ceil(share * sizes).astype(np.int64), np.maximum(sizes - 1, 0))
@@ -31,9 +38,10 @@ def hold_out(backend: Backend, seed: int, strata: Array, share: float) -> tuple[
         raise ValueError(
             f"n_iter_no_change needs rows to hold out, and none of the {n_rows} samples can be spared."
         )
-    order = _keys(backend, seed, n_rows).argsort()
+    # Shuffle the rows, bring each group together, and take the first rows of each group.
+    order = _random_keys(backend, seed, n_rows).argsort()
     order = order.take(strata.take(order).argsort(kind="stable"))
     limits = backend.put(sizes.cumsum() - sizes + counts)
-    chosen = xp.empty(n_rows, dtype=bool)
-    chosen[order] = xp.arange(n_rows) < limits.take(strata.take(order))
-    return _divide(backend, chosen, int(counts.sum()))
+    is_held = xp.empty(n_rows, dtype=bool)
+    is_held[order] = xp.arange(n_rows) < limits.take(strata.take(order))
+    return _chosen_and_others(backend, is_held, int(counts.sum()))

@@ -1,70 +1,101 @@
-"""Weighted means and quantiles whose bits depend on neither the device nor the order of the rows."""
+"""Weighted means and quantiles whose bits depend on neither the device nor the order of the rows.
 
-import math
+Sums are taken over integers, because the last digits of a floating-point sum depend on its order. Results
+stay on the device, so that computing one does not make the host wait.
+"""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gputree.backends.base import SLOT_MASK, Backend
 from gputree.data.arrays import count_each
 from gputree.portable_math import SUM_BITS, scale_below
-from gputree.typing import Array, ArrayModule
+from gputree.typing import ArrayModule
 
 _ROUNDING = 2.0**-40
-"""A running weight this close to a quantile's has reached it, so that the weights' unit decides nothing."""
+"""Weights of 0.1 must give the same quantile as weights of 1, so a sum this near its goal has reached it."""
 
 
-def _fixed_point(xp: ArrayModule, values: Array) -> tuple[Array, float]:
-    """The values as integers that can be summed without overflow, and their scale."""
-    exponent = SUM_BITS - math.frexp(float(abs(values).max()))[1] - len(values).bit_length()
-    scale = math.ldexp(1.0, min(exponent, 1022))
+def _fixed_point(
+    xp: ArrayModule, values: NDArray[np.float64]
+) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+    """The values as integers whose sum cannot overflow, and the factor, of shape (1,), that made them."""
+    scale = scale_below(xp, abs(values).max(keepdims=True), SUM_BITS - len(values).bit_length())
     return xp.rint(values * scale).astype(np.int64), scale
 
 
-def mean(xp: ArrayModule, values: Array, weights: Array | None) -> float:
+def mean(
+    xp: ArrayModule, values: NDArray[np.float64], weights: NDArray[np.float64] | None
+) -> NDArray[np.float64]:
+    """The weighted mean, in shape (1,)."""
     if weights is not None:
         return mean(xp, values * weights, None) / mean(xp, weights, None)
     integers, scale = _fixed_point(xp, values)
-    return int(integers.sum()) / len(values) / scale
+    return integers.sum(keepdims=True).astype(np.float64) / len(values) / scale
 
 
-class Groups:
-    """Values sorted within groups of rows, such as leaves. Results cover the groups that are ``present``."""
+def quantile(
+    backend: Backend, values: NDArray[np.float64], weights: NDArray[np.float64] | None, share: float
+) -> NDArray[np.float64]:
+    """The least value with this share of the weight at or below it, in shape (1,)."""
+    return ValuesByLeaf(backend, values, weights).quantiles(share)
+
+
+class ValuesByLeaf:
+    """One weighted value for each row, sorted by the row's leaf and then by size.
+
+    ``leaves`` holds each row's node in a tree of ``n_nodes`` nodes. Without it, all rows are in one leaf.
+
+    Attributes
+    ----------
+    leaves : host array of shape (leaves,)
+        The nodes that hold rows, ascending. Every result has one entry for each of them.
+    segments : Segments
+        Where each leaf's rows lie in ``values`` and ``weights``.
+    values, weights : arrays of shape (rows,)
+        The weights are integers, in a unit of each leaf's own.
+    """
 
     def __init__(
-        self, backend: Backend, values: Array, weights: Array | None, labels: Array | None = None
+        self,
+        backend: Backend,
+        values: NDArray[np.float64],
+        weights: NDArray[np.float64] | None,
+        leaves: NDArray[np.integer] | None = None,
+        n_nodes: int = 1,
     ) -> None:
         xp = self.xp = backend.xp
         order = backend.presort(values[:, None], np.zeros(1, dtype=np.int64))[0] & SLOT_MASK
         sizes = np.array([len(values)])
-        if labels is not None:
-            sizes = backend.get(count_each(labels, int(labels.max()) + 1))
-            narrow = labels.astype(np.min_scalar_type(len(sizes)))  # short keys get a radix sort
+        if leaves is not None:
+            sizes = backend.get(count_each(leaves, n_nodes))
+            narrow = leaves.astype(np.min_scalar_type(n_nodes))  # NumPy sorts short integers much faster
             order = order.take(narrow.take(order).argsort(kind="stable"))
-        self.present = np.flatnonzero(sizes)
-        self.segments = segments = backend.segments(backend.put(sizes[self.present]), len(values))
+        self.leaves = np.flatnonzero(sizes)
+        self.segments = segments = backend.segments(backend.put(sizes[self.leaves]), len(values))
         self.values = values.take(order)
         if weights is None:
-            self.weights = xp.ones(len(values), dtype=np.int64)
+            self.weights, self._scales = xp.ones(len(values), dtype=np.int64), 1.0
         else:
             weights = weights.take(order)
-            scale = scale_below(xp, segments.max(weights) * len(values))
-            self.weights = xp.rint(weights * segments.spread(scale)).astype(np.int64)
-        self.totals = segments.sum(self.weights)
+            self._scales = scale_below(xp, segments.max(weights) * len(values))
+            self.weights = xp.rint(weights * segments.spread(self._scales)).astype(np.int64)
+        self._totals = segments.sum(self.weights)
 
-    def quantiles(self, share: float) -> Array:
-        """Each group's least value with this share of the weight at or below it."""
-        xp, segments = self.xp, self.segments
-        needed = xp.ceil(self.totals * (share * (1 - _ROUNDING))).astype(np.int64)
-        needed += self.totals.cumsum() - self.totals
+    def total_weights(self) -> NDArray[np.float64]:
+        """Each leaf's weight, in the unit of the weights that were given."""
+        return self._totals / self._scales
+
+    def quantiles(self, share: float) -> NDArray[np.float64]:
+        """Each leaf's least value with this share of the leaf's weight at or below it."""
+        xp, segments, totals = self.xp, self.segments, self._totals
+        needed = xp.ceil(totals * (share * (1 - _ROUNDING))).astype(np.int64)
+        needed += totals.cumsum() - totals
         reached = xp.searchsorted(self.weights.cumsum(), needed)
         return self.values.take(xp.clip(reached, segments.starts, segments.ends - 1))
 
-    def means(self, values: Array) -> Array:
-        """Each group's weighted mean of other values, which are in the order of the sorted ones."""
-        shares = self.weights / self.segments.spread(self.totals)
-        integers, scale = _fixed_point(self.xp, values * shares)
+    def means(self, others: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Each leaf's weighted mean of ``others``, whose rows are in the order of ``values``."""
+        shares = self.weights / self.segments.spread(self._totals)
+        integers, scale = _fixed_point(self.xp, others * shares)
         return self.segments.sum(integers) / scale
-
-
-def quantile(backend: Backend, values: Array, weights: Array | None, share: float) -> float:
-    return float(Groups(backend, values, weights).quantiles(share)[0])

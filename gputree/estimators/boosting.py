@@ -7,20 +7,22 @@ from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from gputree.boosting import losses
+from gputree.backends.base import Backend
+from gputree.boosting import losses, robust_losses
+from gputree.boosting.losses import Floats, Targets
 from gputree.data.arrays import device_of
 from gputree.estimators.base import Classifier, Problem, Regressor, check_counts
 from gputree.estimators.boosting_base import BOOSTING_CONSTRAINTS, Boosting
 from gputree.tree.ensemble import Ensemble
-from gputree.typing import Array
 
 _REGRESSION_LOSSES: dict[str, Callable[[float], losses.Loss]] = {
     "squared_error": lambda alpha: losses.SquaredError(),
-    "absolute_error": lambda alpha: losses.AbsoluteError(),
-    "huber": losses.Huber,
-    "quantile": losses.Quantile,
+    "absolute_error": lambda alpha: robust_losses.AbsoluteError(),
+    "huber": robust_losses.Huber,
+    "quantile": robust_losses.Quantile,
     "poisson": lambda alpha: losses.Poisson(),
 }
 
@@ -46,10 +48,12 @@ class GradientBoostingRegressor(Regressor, Boosting):
     init : "zero" or None, default=None
         None starts from the best constant.
     n_iter_no_change : int, default=None
-        If given, ``validation_fraction`` of the rows are held out. The fit ends when their loss is not
-        ``tol`` below that of any of this many rounds before.
+        If given, some rows are held out, and the fit ends once this many rounds in a row have not improved
+        their loss. The model keeps the rounds up to the one with the least held-out loss.
     validation_fraction : float, default=0.1
+        The share of the rows to hold out.
     tol : float, default=1e-4
+        The least improvement that counts, as a share of the best held-out loss so far.
     warm_start : bool, default=False
         Whether ``fit`` adds rounds to the fitted model, up to ``n_estimators``.
 
@@ -73,7 +77,6 @@ class GradientBoostingRegressor(Regressor, Boosting):
         "loss": [StrOptions(set(_REGRESSION_LOSSES))],
         "alpha": [Interval(Real, 0, 1, closed="neither")],
     }
-    loss: str
     alpha: float
 
     def __init__(
@@ -114,18 +117,19 @@ class GradientBoostingRegressor(Regressor, Boosting):
     def _loss(self, problem: Problem) -> losses.Loss:
         return _REGRESSION_LOSSES[self.loss](float(self.alpha))
 
-    def _check_targets(self, targets: Array) -> None:
+    def _check_targets(self, targets: Targets) -> None:
         if self.loss == "poisson":
             check_counts(targets)
 
-    def _strata(self, y: Array) -> Array:
+    def _strata(self, y: Targets) -> NDArray[np.int32]:
+        # The Poisson loss needs a positive count among the training rows. Other losses have one group.
         return (y > (0 if self.loss == "poisson" else np.inf)).astype(np.int32)
 
-    def staged_predict(self, X: Any) -> Iterator[Array]:
+    def staged_predict(self, X: Any) -> Iterator[Floats]:
         """Yield the prediction for X after each round."""
         yield from map(self._values, self._stages(X))
 
-    def apply(self, X: Any) -> Array:
+    def apply(self, X: Any) -> NDArray[np.integer]:
         """The leaf that each row of X reaches in each tree, in shape (n_rows, n_estimators_)."""
         return self._predict_with(X, Ensemble.leaves)
 
@@ -187,36 +191,46 @@ class GradientBoostingClassifier(Classifier, Boosting):
         n_classes = len(problem.classes[0])
         return losses.Multinomial(n_classes) if n_classes > 2 else losses.Binomial()
 
-    def _check_targets(self, targets: Array) -> None:
+    def _check_targets(self, targets: Targets) -> None:
         if bool(targets.min() == targets.max()):
             raise ValueError("y has only 1 class among the rows of positive weight, and boosting needs 2.")
 
-    def _strata(self, y: Array) -> Array:
-        return y
+    def _strata(self, y: Targets) -> NDArray[np.int32]:
+        return y.astype(np.int32, copy=False)
 
     @staticmethod
-    def _decisions(raw: Array) -> Array:
+    def _highest(raw: Floats) -> NDArray[np.int64]:
+        """Each row's class, in shape (rows, 1). Probabilities would not do: close scores round to a tie."""
+        return (raw > 0).astype(np.int64) if raw.shape[1] == 1 else raw.argmax(axis=1)[:, None]
+
+    def _class_indices(
+        self, ensemble: Ensemble, backend: Backend, X: NDArray[np.floating]
+    ) -> NDArray[np.int64]:
+        return self._highest(ensemble.raw(backend, X))
+
+    @staticmethod
+    def _decisions(raw: Floats) -> Floats:
         return raw[:, 0] if raw.shape[1] == 1 else raw
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: Any) -> Floats:
         """The raw scores: the log-odds of ``classes_[1]``, or with more classes a column for each."""
         return self._decisions(self._predict_with(X, Ensemble.raw))
 
-    def staged_decision_function(self, X: Any) -> Iterator[Array]:
+    def staged_decision_function(self, X: Any) -> Iterator[Floats]:
         """Yield the raw scores for X after each round."""
         yield from map(self._decisions, self._stages(X, linked=False))
 
-    def staged_predict_proba(self, X: Any) -> Iterator[Array]:
+    def staged_predict_proba(self, X: Any) -> Iterator[Floats]:
         """Yield the probabilities for X after each round."""
         yield from self._stages(X)
 
-    def staged_predict(self, X: Any) -> Iterator[Array]:
+    def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
         """Yield the predicted classes for X after each round."""
-        for probabilities in self._stages(X):
-            with device_of(probabilities):
-                indices = self._likeliest(probabilities)
+        for raw in self._stages(X, linked=False):
+            with device_of(raw):
+                indices = self._highest(raw)
             yield self._labels(indices)
 
-    def apply(self, X: Any) -> Array:
+    def apply(self, X: Any) -> NDArray[np.integer]:
         """The leaf that each row reaches in each tree, in shape (n_rows, *estimators_.shape)."""
         return self._predict_with(X, Ensemble.leaves).reshape(-1, *self.estimators_.shape)

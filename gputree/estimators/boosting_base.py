@@ -11,14 +11,15 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils._param_validation import HasMethods, Hidden, Interval, StrOptions
 
 from gputree.backends.base import Backend
 from gputree.backends.devices import run_predict
-from gputree.boosting.losses import Loss
-from gputree.boosting.rounds import Booster, Plan, Sample
-from gputree.boosting.sampling import hold_out
+from gputree.boosting.losses import Floats, Loss, Targets
+from gputree.boosting.rounds import Booster, RoundSettings, ScoredRows
+from gputree.boosting.sampling import Rows, hold_out
 from gputree.data.arrays import array_module, device_of
 from gputree.engine import Settings
 from gputree.estimators.base import Model, Problem, data_attributes
@@ -27,7 +28,6 @@ from gputree.estimators.progress import progress_bar
 from gputree.estimators.tree import DecisionTreeRegressor
 from gputree.tree.ensemble import Ensemble, Link, apply_link
 from gputree.tree.structure import Tree
-from gputree.typing import Array
 
 BOOSTING_CONSTRAINTS: dict[str, list] = {
     name: valid for name, valid in SHARED_CONSTRAINTS.items() if name not in ("splitter", "monotonic_cst")
@@ -46,7 +46,7 @@ _HISTORIES = ("train_score_", "oob_scores_", "oob_improvement_", "validation_sco
 _FIXED_WHEN_WARM = ("loss", "alpha", "learning_rate", "missing", "max_surrogates")
 
 
-def _subset(backend: Backend, problem: Problem, rows: Array) -> Problem:
+def _subset(backend: Backend, problem: Problem, rows: Rows) -> Problem:
     return replace(
         problem,
         X=backend.put(problem.X).take(rows, axis=0),
@@ -55,12 +55,15 @@ def _subset(backend: Backend, problem: Problem, rows: Array) -> Problem:
     )
 
 
-def _sample(backend: Backend, problem: Problem) -> Sample:
-    return Sample(backend, problem.X, problem.targets[0], problem.weights)
+def _scored_rows(backend: Backend, problem: Problem) -> ScoredRows:
+    return ScoredRows(backend, problem.X, problem.targets[0], problem.weights)
 
 
 class Boosting(Model):
+    """The base of the boosted estimators. It turns parameters into rounds, and rounds into attributes."""
+
     _parameter_constraints: ClassVar = BOOSTING_CONSTRAINTS
+    loss: str
     learning_rate: float
     n_estimators: int
     subsample: float
@@ -79,18 +82,18 @@ class Boosting(Model):
     _link_: Link
     _seed_: int
     _fixed_: dict[str, Any]
-    """The parameters that the trees were fitted under, which a later ``set_params`` leaves alone."""
+    """The fit's values of the parameters that a warm start must not change."""
 
     @abstractmethod
     def _loss(self, problem: Problem) -> Loss: ...
 
     @abstractmethod
-    def _check_targets(self, targets: Array) -> None:
-        """Refuse targets, of rows that have weight, from which the loss can learn nothing."""
+    def _check_targets(self, targets: Targets) -> None:
+        """Raise ``ValueError`` if the loss cannot learn from these targets of the rows that have weight."""
 
     @abstractmethod
-    def _strata(self, y: Array) -> Array:
-        """Each row's group, as an integer. Every group keeps a part in training when rows are held out."""
+    def _strata(self, y: Targets) -> NDArray[np.int32]:
+        """Each row's group, such as its class. Rows are held out from each group in proportion."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Boost the trees.
@@ -116,7 +119,7 @@ class Boosting(Model):
             message = "A column-vector y was passed when a 1d array was expected. It is used as one."
             warnings.warn(message, DataConversionWarning, stacklevel=2)
         loss = self._loss(problem)
-        job = partial(self._boost, problem, loss, self._plan(problem, is_warm), is_warm)
+        job = partial(self._boost, problem, loss, self._round_settings(problem, is_warm), is_warm)
         return self._run(problem, job, loss.n_scores)
 
     def _fixed_parameters(self) -> dict[str, Any]:
@@ -138,10 +141,10 @@ class Boosting(Model):
             raise ValueError(f"With warm_start, y must hold the classes {known}, not {problem.classes[0]}.")
         return problem
 
-    def _plan(self, problem: Problem, is_warm: bool) -> Plan:
+    def _round_settings(self, problem: Problem, is_warm: bool) -> RoundSettings:
         draws_features = settings_of(self, problem.schema, len(problem.X)).max_features is not None
         samples = draws_features or self.subsample < 1 or self.n_iter_no_change is not None
-        return Plan(
+        return RoundSettings(
             n_rounds=int(self.n_estimators),
             learning_rate=float(self.learning_rate),
             l2=float(self.l2_regularization),
@@ -152,68 +155,84 @@ class Boosting(Model):
             seed=self._seed_ if is_warm else draw_seed(self.random_state, samples),
         )
 
-    def _divide(self, backend: Backend, problem: Problem, plan: Plan) -> tuple[Problem, Sample | None]:
-        """The rows to train on, and those that decide when to stop."""
+    def _divide(
+        self, backend: Backend, problem: Problem, rounds: RoundSettings
+    ) -> tuple[Problem, ScoredRows | None]:
+        """The rows to train on, and those that decide when to stop. Rows of weight 0 are in neither."""
         xp = backend.xp
         if problem.weights is not None and not bool((weights := backend.put(problem.weights)).all()):
             problem = _subset(backend, problem, xp.flatnonzero(weights))
         targets = backend.put(problem.targets)
         self._check_targets(targets)
-        if plan.patience is None:
+        if rounds.patience is None:
             return replace(problem, targets=targets), None
         on_device = replace(problem, X=backend.put(problem.X), targets=targets)
-        held, kept = hold_out(backend, plan.seed, self._strata(targets[0]), self.validation_fraction)
-        return _subset(backend, on_device, kept), _sample(backend, _subset(backend, on_device, held))
+        held, kept = hold_out(backend, rounds.seed, self._strata(targets[0]), self.validation_fraction)
+        return _subset(backend, on_device, kept), _scored_rows(backend, _subset(backend, on_device, held))
 
     def _boost(
-        self, problem: Problem, loss: Loss, plan: Plan, is_warm: bool, backend: Backend
+        self, problem: Problem, loss: Loss, rounds: RoundSettings, is_warm: bool, backend: Backend
     ) -> dict[str, Any]:
-        problem, held_out = self._divide(backend, problem, plan)
-        settings = settings_of(self, problem.schema, len(problem.X))
+        """Fit on one device, and return the fitted attributes."""
+        n_given = len(problem.X)
+        problem, held_out = self._divide(backend, problem, rounds)
+        # As in a single tree, a fractional min_samples_* counts the rows of weight 0 too. They are shared
+        # out between training and held-out rows in proportion.
+        n_weighted = len(problem.X) + (len(held_out.y) if held_out else 0)
+        settings = settings_of(self, problem.schema, n_given * len(problem.X) // n_weighted)
         table, problem = problem.on(backend, settings, reused=True)
-        train = _sample(backend, problem)
-        earlier = list(self.estimators_.ravel()) if is_warm else []
+        train = _scored_rows(backend, problem)
         if is_warm:
-            start = self.start_
+            start, earlier = self.start_, list(self.estimators_.ravel())
+            recorded = getattr(self, "validation_score_", np.full(self.n_estimators_, np.nan)).tolist()
         else:
-            start = np.zeros(loss.n_scores) if self.init else loss.start(backend, train.y, train.weights)
-        booster = Booster(table, train, held_out, loss, settings, plan)
-        with progress_bar(self.verbose, plan.n_rounds, "round") as report:
-            booster.run(start, [member.tree_ for member in earlier], report)
+            start, earlier, recorded = np.zeros(loss.n_scores), [], []
+            if self.init is None:
+                start = backend.get(loss.start(backend, train.y, train.weights))
+        booster = Booster(table, train, held_out, loss, settings, rounds)
+        with progress_bar(self.verbose, rounds.n_rounds, "round") as report:
+            booster.run(start, [member.tree_ for member in earlier], recorded, report)
 
         members = earlier + self._members(booster.trees, problem, settings, backend)
         estimators = np.fromiter(members, object, len(members)).reshape(-1, loss.n_scores)
-        return self._histories(booster.history, len(earlier) // loss.n_scores, len(estimators)) | {
+        if booster.stopping:
+            estimators = estimators[: booster.stopping.n_best_rounds].copy()
+        return self._histories(booster, len(recorded), len(estimators)) | {
             "estimators_": estimators,
             "n_estimators_": len(estimators),
             "n_trees_per_iteration_": loss.n_scores,
             "max_features_": settings.max_features or table.n_columns,
             "start_": start,
             "_link_": loss.link,
-            "_seed_": plan.seed,
+            "_seed_": rounds.seed,
             "_fixed_": self._fixed_parameters(),
         }
 
     def _members(
         self, trees: list[Tree], problem: Problem, settings: Settings, backend: Backend
     ) -> list[DecisionTreeRegressor]:
+        """Each tree as a fitted estimator, for ``estimators_``."""
         own = self.get_params(deep=False)
         parameters = {name: own[name] for name in DecisionTreeRegressor().get_params() if name in own}
         fitted = data_attributes(replace(problem, classes=None)) | {
             "device_": backend.name,
             "max_features_": settings.max_features or problem.schema.n_features,
         }
+        if self.loss != "squared_error":  # pictures name a tree's impurity after its criterion
+            fitted["_fitted_with_"] = {"criterion": self.loss}
         return [DecisionTreeRegressor(**parameters)._set_fitted(fitted | {"tree_": tree}) for tree in trees]
 
-    def _histories(self, new: dict[str, list[float]], n_earlier: int, n_rounds: int) -> dict[str, Any]:
-        """Each score for every round, with NaN for the rounds that did not measure it."""
+    def _histories(self, booster: Booster, n_earlier: int, n_kept: int) -> dict[str, Any]:
+        """Each score for every round that is kept, with NaN for the rounds that did not measure it."""
         histories: dict[str, Any] = {}
         for name in _HISTORIES:
-            earlier = getattr(self, name, None) if n_earlier else None
-            if earlier is not None or name in new:
-                histories[name] = scores = np.full(n_rounds, np.nan)
+            earlier, new = getattr(self, name, None) if n_earlier else None, booster.history.get(name)
+            if earlier is not None or new:
+                histories[name] = scores = np.full(n_kept, np.nan)
                 scores[:n_earlier] = np.nan if earlier is None else earlier
-                scores[n_earlier:] = new.get(name, np.nan)
+                scores[n_earlier:] = new[: n_kept - n_earlier] if new else np.nan
+        if booster.stopping:
+            histories["validation_score_"] = np.array(booster.stopping.losses[:n_kept])
         if "oob_scores_" in histories:
             histories["oob_score_"] = float(histories["oob_scores_"][-1])
         return histories
@@ -222,7 +241,7 @@ class Boosting(Model):
         trees = tuple(member.tree_ for member in self.estimators_.ravel())
         return Ensemble(trees, self.start_, float(self._fixed_["learning_rate"]), self._link_)
 
-    def _stages(self, X: Any, linked: bool = True) -> Iterator[Array]:
+    def _stages(self, X: Any, linked: bool = True) -> Iterator[Floats]:
         """The predictions or raw scores after each round, summed in the order that ``predict`` sums them."""
         ensemble, width = self._ensemble, len(self.start_)
         matrix = self._encode(X)
@@ -240,7 +259,8 @@ class Boosting(Model):
     def feature_importances_(self) -> np.ndarray:
         """Each feature's share of the total decrease in loss, as the splits estimated it."""
         trees = self._ensemble.trees
-        # A gain is relative to its root's weight, which here is a sum of Hessians that differs between trees.
+        # A tree's gains are divided by its root's weight. That is a sum of Hessians, which differs from
+        # tree to tree, so it is multiplied back in before the trees are added up.
         weights = np.array([tree.weighted_n_node_samples[0] for tree in trees])
         gains = np.array([tree.compute_feature_importances(normalize=False) for tree in trees])
         totals = (gains * (weights / weights.max())[:, None]).sum(axis=0)

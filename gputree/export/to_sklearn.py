@@ -79,6 +79,8 @@ def _with_parameters(kind: type, model: Any) -> Any:
     ours = model._fitted_parameters()
     if hasattr(model, "ccp_alpha_"):
         ours["ccp_alpha"] = model.ccp_alpha_
+    if not is_classifier(model) and ours["criterion"] in ("huber", "quantile", "log_loss"):
+        del ours["criterion"]  # a booster's member names its loss, which no regression tree can refit with
     ours["monotonic_cst"] = _directions(ours["monotonic_cst"], column_names(model._schema))
     shared = (kind().get_params(deep=False).keys() - _NOT_COPIED) & ours.keys()
     return kind(**{name: deepcopy(ours[name]) for name in shared})

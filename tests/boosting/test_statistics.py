@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from gputree.backends.cpu import CpuBackend
-from gputree.boosting.statistics import Groups, mean
+from gputree.boosting.statistics import ValuesByLeaf, mean
 
 
 @pytest.mark.parametrize("unit", [1e-290, 1.0, 1e305])
 def test_the_mean_is_precise_and_ignores_order(unit):
     values = np.random.default_rng(0).random(5000)
-    result = mean(np, values * unit, None)
+    (result,) = mean(np, values * unit, None)
     assert result == pytest.approx(math.fsum(values) / 5000 * unit, rel=1e-14, abs=0)
     assert result == mean(np, np.sort(values) * unit, None)
 
@@ -20,9 +20,10 @@ def test_weighted_quantiles_are_those_of_repeated_rows(share):
     rng = np.random.default_rng(0)
     values, counts = rng.normal(size=900).round(1), rng.integers(1, 4, 900)
     labels = 3 * rng.integers(0, 100, 900)
-    groups = Groups(CpuBackend(), values, counts / 3, labels)
+    groups = ValuesByLeaf(CpuBackend(), values, counts / 3, labels, 300)
     repeated = [values[labels == label].repeat(counts[labels == label]) for label in np.unique(labels)]
-    assert groups.present.tolist() == np.unique(labels).tolist()
+    assert groups.leaves.tolist() == np.unique(labels).tolist()
     expected = [np.quantile(own, share, method="inverted_cdf") for own in repeated]
     assert groups.quantiles(share).tolist() == expected
+    assert groups.total_weights() == pytest.approx([len(own) / 3 for own in repeated])
     assert groups.means(groups.values) == pytest.approx([own.mean() for own in repeated])

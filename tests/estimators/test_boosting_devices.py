@@ -30,6 +30,13 @@ def test_cuda_equals_numpy_with_every_option(cuda, loss):
     assert_same_model(*models)
 
 
+@pytest.mark.parametrize("loss", ["absolute_error", "quantile"])
+def test_cuda_equals_numpy_on_tied_targets_with_outliers(cuda, loss):
+    X, signal = data(loss, 200)
+    y = np.where(X[:, 3] > 1.8, -1e6, np.minimum(signal.round(), 0))
+    assert_same_model(*(booster(loss, n_estimators=3, device=on).fit(X, y) for on in (cuda, "cpu")))
+
+
 @pytest.mark.parametrize("loss", ["poisson", "binary", "multiclass"])
 def test_device_arrays_get_device_predictions(cuda, loss):
     import cupy

@@ -74,7 +74,7 @@ def test_rows_of_zero_weight_take_no_part(loss):
     X, y = data(loss)
     kept = np.arange(len(y)) % 4 > 0
     wild = np.where(kept, y, -1e100 if loss in REGRESSION_LOSSES else 0)
-    options = {"subsample": 0.7, "n_iter_no_change": 4, "max_bins": 8, "min_samples_leaf": 0.05}
+    options = {"subsample": 0.7, "n_iter_no_change": 4, "max_bins": 8, "min_samples_leaf": 10}
     model = booster(loss, random_state=0, **options).fit(X, wild, kept)
     assert_same_model(model, booster(loss, random_state=0, **options).fit(X[kept], y[kept]))
 
