@@ -15,8 +15,8 @@ from gputree.reading.values import joined, rounded_text
 from gputree.reading.wording import Wording
 
 INK, LINE = "#1f2933", "#7b8794"
-_LINE_WIDTH, _LEVEL_WIDTH, _VALUE_WIDTH = 44, 30, 100
-"""In characters: where lines wrap, and where lists of levels and of class weights are abbreviated."""
+_LINE_WIDTH, _CATEGORY_WIDTH, _VALUE_WIDTH = 44, 30, 100
+"""In characters: where lines wrap, and where lists of categories and of class weights are abbreviated."""
 _PALETTE = ("#f2b36b", "#7fcdb0", "#a9a4e6", "#f09aa8", "#84bfe8", "#d9d26e", "#d9a3d4", "#b9c0c7")
 
 PICTURE_CONSTRAINTS = {
@@ -28,7 +28,7 @@ PICTURE_CONSTRAINTS = {
 
 def picture_wording(model: Any, feature_names: Any, class_names: Any, float32: bool) -> Wording:
     return Wording(
-        model, feature_names, class_names, float32=float32, unnamed="x[{}]", level_width=_LEVEL_WIDTH
+        model, feature_names, class_names, float32=float32, unnamed="x[{}]", list_width=_CATEGORY_WIDTH
     )
 
 
@@ -49,12 +49,12 @@ class Boxes:
         return np.flatnonzero(self.words.tree.node_depths <= depth).tolist()
 
     def is_cut(self, node: int, depth: int) -> bool:
-        """Whether such a picture leaves out the node's children."""
+        """Whether a picture that stops at this depth leaves out the node's children."""
         tree = self.words.tree
         return bool(tree.node_depths[node] == depth and tree.children_left[node] != LEAF)
 
     def caption(self, depth: int) -> str:
-        """What such a picture leaves out, if anything."""
+        """What a picture that stops at this depth leaves out, if anything."""
         tree = self.words.tree
         if depth >= tree.max_depth:
             return ""
@@ -78,7 +78,7 @@ class Boxes:
         words = self.words
         lines = [
             words.sides(node, rank)[0]
-            + (f",\nnot {words.level_sets(node, rank)[1]}" if words.is_categorical(node, rank) else "")
+            + (f",\nnot {words.category_sets(node, rank)[1]}" if words.is_categorical(node, rank) else "")
             for rank in (0, *words.surrogates(node))
         ]
         if not (undecided := words.undecided(node)):
@@ -103,7 +103,11 @@ class Boxes:
         return text.rstrip("0").rstrip(".") if "." in text and "e" not in text else text
 
     def colour(self, node: int) -> str:
-        """A hue for the class, as strong as its lead; or a strength for the value, or for purity."""
+        """The predicted class's colour, stronger the further that class leads the next.
+
+        A regressor has one colour, which is stronger for a higher value. With several outputs, it is stronger
+        for a purer node.
+        """
         if not self.filled:
             return "#ffffff"
         if self.words.classes is None or self.words.tree.n_outputs > 1:

@@ -14,7 +14,7 @@ from gputree.reading.boxes import INK, LINE, Boxes
 from gputree.reading.layout import GAP_ACROSS, GAP_DOWN, Layout, lay_out
 
 _PAD, _MARGIN, _CAPTION_HEIGHT = 0.55, 0.6, 2.2
-"""In font sizes, as are the axes' data coordinates."""
+"""In multiples of the font size, which is also the unit of the axes' data coordinates."""
 _SMALLEST_FONT, _LEGIBLE_FONT, _CAPTION_FONT, _NEW_FIGURE_FONT, _LARGEST_FONT = 1.5, 4.0, 8.0, 10.0, 14.0
 _LARGEST_FIGURE = 40 * 72
 """In points."""
@@ -28,7 +28,11 @@ _PLAIN: dict[str, Any] = {
 
 
 class FontFitter(Artist):
-    """Drawn before the text, so that it still fits after a resize, a zoom or a change of renderer."""
+    """An invisible artist that sets the font size just before the text is drawn.
+
+    The text then still fits after a resize, a zoom or a change of renderer. ``rooms`` has the width and
+    height that each text may fill, and ``enlarged`` a factor for those that are larger than the rest.
+    """
 
     zorder = -1
 
@@ -47,7 +51,8 @@ class FontFitter(Artist):
         self.fitted_for = state
         point = axes.figure.dpi / 72
         size = min(self.largest, pixels.min() / point)
-        while size >= 1 and not self._fits(size, pixels, point, renderer):  # small glyphs snap to pixels
+        # Small glyphs snap to whole pixels, so a text's width is not proportional to its font size.
+        while size >= 1 and not self._fits(size, pixels, point, renderer):
             size *= 0.95
         for text in self.rooms:
             text.set_visible(size >= 1)  # matplotlib has no smaller font
@@ -69,7 +74,10 @@ def _line_width(fontsize: float) -> float:
 
 
 def draw(boxes: Boxes, max_depth: int, legible: bool, rounded: bool, ax: Any, fontsize: Any) -> list:
-    """Draw as many levels, up to ``max_depth``, as there is room for in legible or in any text."""
+    """Draw as many levels as there is room for, up to ``max_depth``.
+
+    With ``legible``, stop before the text gets hard to read. Without, go on while it can be drawn at all.
+    """
     ax = ax or current_axes(unless_holding=PRUNING)
     if is_own_figure := ax is None:
         from matplotlib import pyplot

@@ -11,7 +11,7 @@ GAP_ACROSS, GAP_DOWN = 1.0, 2.8
 
 @dataclass(frozen=True)
 class Layout:
-    """Lengths are in font sizes, and y runs down from the top of the root."""
+    """Lengths are multiples of the font size, and y runs down from the top of the root."""
 
     centres: dict[int, tuple[float, float]]
     row_bottoms: np.ndarray
@@ -21,8 +21,10 @@ class Layout:
 
 def lay_out(tree: Tree, sizes: dict[int, np.ndarray]) -> Layout:
     """Arrange the top of a tree, given the (width, height) of its nodes, parents first."""
-    offsets = {0: 0.0}  # from the parent
-    outlines: dict[int, np.ndarray] = {}  # a subtree's left and right edge at each depth, from its root
+    offsets = {0: 0.0}  # how far each node lies to the right of its parent
+    # For each subtree, its left and right edge at each depth, measured from its root. Two siblings are moved
+    # together until their outlines are a gap apart.
+    outlines: dict[int, np.ndarray] = {}
     for node in reversed(sizes):
         own = np.array([[-0.5, 0.5]]) * sizes[node][0]
         first, second = int(tree.children_left[node]), int(tree.children_right[node])

@@ -62,7 +62,7 @@ def export_text(
     shown = np.flatnonzero(depths <= last + 1)
     indent, twig = "|" + " " * spacing, "|" + "-" * spacing + " "
     lines = []
-    waiting: list[str] = []  # nodes come depth first, so the branches above them are a stack
+    waiting: list[str] = []  # the lines of branches yet to come; nodes come depth first, so a stack
     for node, depth, end in zip(
         *(a.tolist() for a in (shown, depths[shown], tree.subtree_ends[shown])), strict=True
     ):

@@ -12,17 +12,18 @@ from gputree.backends.routing import LEAF
 from gputree.tree.structure import Tree
 
 _NOISE = 1e-7
-"""Impurity is flat around even shares, where it gives a share to only half of a double's digits."""
+"""Impurity barely changes near shares of one half, so a share found from it has only about 8 good digits."""
 
 
 def unclipped_shares(tree: Tree, criterion: str) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
-    """Each node's share of the second class, and whether it is known not to be the first class's instead."""
+    """Each node's share of the second class, and whether it is certain. If not, it may be 1 minus that."""
     predicted = tree.value[:, 0, 1]
     lead = 0.5 - _minority_shares(tree.impurity, criterion)
     lead[lead < _NOISE] = 0.0
     signs, group = _signs_within_groups(tree, lead * tree.weighted_n_node_samples)
     lead *= signs
-    # Clipping never reverses the order of two siblings, so any pair that still differs settles its group.
+    # Clipping never reverses the order of two siblings' shares. So one pair whose predictions still differ
+    # shows whether the signs of its whole group are the right way round.
     is_split = tree.children_left != LEAF
     left, right = tree.children_left[is_split], tree.children_right[is_split]
     agreement = (predicted[left] - predicted[right]) * (lead[left] - lead[right])
@@ -45,10 +46,11 @@ def _minority_shares(impurity: NDArray[np.float64], criterion: str) -> NDArray[n
 
 
 def _signs_within_groups(tree: Tree, surplus: NDArray[np.float64]) -> tuple[np.ndarray, np.ndarray]:
-    """A sign for each node that tells its larger class from the other, and a group in which signs agree.
+    """A sign and a group for each node. Within a group, nodes of the same sign have the same larger class.
 
-    ``surplus`` is the weight by which that class leads. With their signs, the children's surpluses add up to
-    the parent's. A parent with no surplus leaves both ways open, so its children start a group of their own.
+    ``surplus`` is the weight by which a node's larger class leads. The children's signed surpluses add up to
+    the parent's: a parent at +5 with children of 8 and 3 has them at +8 and -3. A parent at 0 says nothing of
+    which child is which, so its children start a group of their own.
     """
     signs, group, sizes = [1] * tree.node_count, [0] * tree.node_count, surplus.tolist()
     for node in np.flatnonzero(tree.children_left != LEAF).tolist():

@@ -33,7 +33,7 @@ def name_text(name: Any) -> str:
 
 
 def joined(items: Sequence[str], width: int | None = None) -> str:
-    """Items between commas. Those past ``width`` characters are counted instead."""
+    """Items between commas. After ``width`` characters, the rest become "... 12 more"."""
     if width is not None:
         used = 0
         for count, item in enumerate(items[:-1]):
@@ -55,7 +55,8 @@ def exact_text(number: float, column: Column) -> str:
     if column.kind == "number":
         return repr(number).removesuffix(".0")
     nanoseconds = round(Fraction(number) * 1000)
-    if nanoseconds // 1000 + nanoseconds % 1000 / 1000 > number:  # as the data layer encodes it
+    # The printed time must go left, so encode it as predict would, and step back if it is past the threshold.
+    if nanoseconds // 1000 + nanoseconds % 1000 / 1000 > number:
         nanoseconds -= 1
     if column.kind == "duration":
         return _duration_text(nanoseconds)
@@ -65,7 +66,10 @@ def exact_text(number: float, column: Column) -> str:
 
 
 def float32_text(threshold: float) -> str:
-    """The shortest number that parts float32 values as the threshold does, read as float32 or as float64."""
+    """The shortest number that sends every float32 the same way as the threshold does.
+
+    That holds whether the reader takes the number for a float32 or for a float64.
+    """
     with np.errstate(over="ignore"):
         last_left = np.float32(threshold)
         if float(last_left) > threshold:

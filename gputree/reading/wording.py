@@ -18,8 +18,8 @@ from gputree.tree.structure import Tree
 class Wording:
     """Describes the nodes of a fitted model. Pairs of texts are (left, right).
 
-    ``unnamed`` is the pattern for columns without names, and ``level_width`` the number of characters after
-    which a list of levels is abbreviated.
+    ``unnamed`` is the pattern for columns without names, and ``list_width`` the number of characters after
+    which a list of categories is abbreviated.
     """
 
     def __init__(
@@ -30,12 +30,12 @@ class Wording:
         *,
         float32: bool = False,
         unnamed: str = "feature_{}",
-        level_width: int | None = None,
+        list_width: int | None = None,
     ) -> None:
         self.tree = _tree_of(model)
         self.rules, self._model = self.tree.rules, model
         schema: Schema = model._schema
-        self.columns, self.float32, self.level_width = schema.columns, float32, level_width
+        self.columns, self.float32, self.list_width = schema.columns, float32, list_width
         if feature_names is None:
             feature_names = schema.names or map(unnamed.format, range(schema.n_features))
         self.features = _names(feature_names, schema.n_features, "feature_names")
@@ -46,7 +46,7 @@ class Wording:
         feature, threshold = self.rules.feature.item(rank, node), self.rules.threshold.item(rank, node)
         name, column = self.features[feature], self.columns[feature]
         if math.isnan(threshold):
-            left, right = (f"{name} in {levels}" for levels in self.level_sets(node, rank))
+            left, right = (f"{name} in {listed}" for listed in self.category_sets(node, rank))
             return left, right
         if threshold == math.inf:
             left, right = f"{name} is not missing", f"{name} is missing"
@@ -60,11 +60,11 @@ class Wording:
             left, right = f"{name} <= {bound}", f"{name} > {bound}"
         return (right, left) if self.is_flipped(node, rank) else (left, right)
 
-    def level_sets(self, node: int, rank: int) -> tuple[str, str]:
-        """The levels that a categorical rule sends left and right."""
-        levels = self.columns[self.rules.feature[rank, node]].levels
+    def category_sets(self, node: int, rank: int) -> tuple[str, str]:
+        """The categories that a categorical rule sends left and right."""
+        categories = self.columns[self.rules.feature[rank, node]].levels
         left, right = (
-            "{" + joined([repr(levels[code]) for code in codes.tolist()], self.level_width) + "}"
+            "{" + joined([repr(categories[code]) for code in codes.tolist()], self.list_width) + "}"
             for codes in self.rules.levels(node, rank)
         )
         return (right, left) if self.is_flipped(node, rank) else (left, right)
@@ -82,7 +82,7 @@ class Wording:
         ]
 
     def undecided(self, node: int) -> str | None:
-        """The values that the split's own conditions leave open, or None if they name missing values too."""
+        """The words for the values that pass neither of the split's conditions; None if all pass one."""
         if self.is_categorical(node):
             return "missing or unlisted"
         asks_if_missing = self.rules.threshold.item(0, node) == math.inf
@@ -91,7 +91,7 @@ class Wording:
         return "missing"
 
     def default_answers(self, node: int) -> tuple[str, str]:
-        """Whether a row that no rule decides goes to each side."""
+        """For each side, "yes" if a row that no rule decides goes there, else "no"."""
         return ("yes", "no") if self.rules.missing_left.item(node) else ("no", "yes")
 
     @cached_property
@@ -107,7 +107,10 @@ class Wording:
         return None
 
     def class_totals(self, node: int, weight: float, write: Callable[[list[float]], str]) -> str:
-        """``weight`` divided among the classes as the node's training rows are, in a list for each output."""
+        """Text such as "[12, 30]": ``weight``, shared among the classes as the node's training rows are.
+
+        There is one list for each output, and ``write`` formats its numbers.
+        """
         lists, between = self.shares(node), ", "
         if self._unclipped is not None:
             second, is_certain = (array.item(node) for array in self._unclipped)

@@ -63,8 +63,9 @@ def open_archive(file: IO[bytes]) -> zipfile.ZipFile:
         raise ValueError("it is truncated or damaged") from error
     if HEADER not in archive.namelist():
         raise ValueError("it is not a file written by gputree's save")
+    # Checking an array can take as much memory again as the array itself.
     sizes = (
-        entry.file_size * (_MEMORY_PER_JSON_BYTE if entry.filename == HEADER else 2)  # arrays get checked
+        entry.file_size * (_MEMORY_PER_JSON_BYTE if entry.filename == HEADER else 2)
         for entry in archive.infolist()
     )
     require_host_memory(sum(sizes), "Loading this model")
@@ -84,7 +85,8 @@ def read_arrays(archive: zipfile.ZipFile) -> dict[str, np.ndarray]:
         with archive.open(info) as entry:
             npy.read_magic(entry)
             shape, _, dtype = npy.read_array_header_1_0(entry)
-            # Then nothing beyond the checked size is allocated, and reading to the end tests the checksum.
+            # An array must fill its entry exactly. Then it is no larger than the size that was checked
+            # against memory, and it is read to the end, where zipfile tests the checksum.
             if dtype.hasobject or entry.tell() + math.prod(shape) * dtype.itemsize != info.file_size:
                 raise ValueError(f"{info.filename} does not hold the plain array that its header describes")
             entry.seek(0)

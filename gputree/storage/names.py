@@ -36,7 +36,7 @@ def is_fitted_name(name: str) -> bool:
 
 @cache
 def default_parameters(cls: type) -> dict[str, Any]:
-    """They complete a model that was stored before a parameter was added."""
+    """Each parameter's default, which a model gets if it was stored before that parameter existed."""
     parameters = inspect.signature(cls).parameters.values()
     return {each.name: each.default for each in parameters if each.default is not each.empty}
 

@@ -113,7 +113,7 @@ def _restore(model: Any, header: dict, arrays: Mapping[str, np.ndarray], objects
 
 
 def _fields(cls: type, record: dict) -> dict[str, Any]:
-    """A record's parameters and attributes, none of which can hide a method."""
+    """A record's parameters and fitted attributes. Any other name is refused, as it could hide a method."""
     parameters, attributes = record.get("parameters", {}), record["attributes"]
     unknown = [name for name in parameters if name not in default_parameters(cls)]
     unknown += [name for name in attributes if not is_fitted_name(name)]
@@ -135,7 +135,7 @@ def _fill_members(members: list, group: dict, parent: Any, read: Decoder) -> Non
     for index, member in enumerate(members):
         vars(member).update(shared, **{name: values[index] for name, values in own.items()})
     if "_schema" in shared:
-        # Trees are alike within a table, so members that differ in nothing else need one check.
+        # The trees were checked together, so if the members differ in nothing else, one stands for all.
         differ = any(is_fitted_name(name) and set(map(type, own[name])) != {Tree} for name in own)
         for member in members if differ else members[:1]:
             check_model(member)

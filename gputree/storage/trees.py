@@ -8,10 +8,10 @@ from gputree.backends.routing import Rules
 from gputree.data import Schema
 from gputree.tree.structure import Tree
 
-# The format's own constants, which do not follow the engine's.
+# The format has its own constants, so that a change in the engine cannot change what a file means.
 _NO_CHILD, _NO_RULE, _CODE_BITS = -1, -2, 32
 
-# Each array's dtype and axes.
+# Each array's dtype and axes. In the stored names, "level" means a category that a rule lists.
 FIELDS = {
     "node_counts": ("<i8", "trees"),
     "level_counts": ("<i8", "trees"),
@@ -29,11 +29,11 @@ FIELDS = {
     "flipped": ("|b1", "ranks nodes"),
     "agreement": ("<f8", "ranks nodes"),
     "missing_left": ("|b1", "nodes"),
-    "level_keys": ("<i8", "levels"),
-    "level_left": ("|b1", "levels"),
+    "level_keys": ("<i8", "categories"),
+    "level_left": ("|b1", "categories"),
 }
 _OF_RULES = "feature", "threshold", "flipped", "agreement", "missing_left"
-_OF_LEVELS = "level_keys", "level_left"
+_OF_CATEGORIES = "level_keys", "level_left"
 _OF_TREE = [name for name, (_, axes) in FIELDS.items() if "nodes" in axes and name not in _OF_RULES]
 
 Table = Mapping[str, np.ndarray]
@@ -61,7 +61,8 @@ def pack(trees: Sequence[Tree]) -> Table:
         "n_classes": trees[0].n_classes,
         **{name: joined([getattr(tree, name) for tree in trees], 0) for name in _OF_TREE},
         **{
-            name: joined([getattr(tree.rules, name) for tree in trees], -1) for name in _OF_RULES + _OF_LEVELS
+            name: joined([getattr(tree.rules, name) for tree in trees], -1)
+            for name in _OF_RULES + _OF_CATEGORIES
         },
     }
     return {name: np.ascontiguousarray(table[name], dtype) for name, (dtype, _) in FIELDS.items()}
@@ -80,11 +81,11 @@ def unpack(table: Table, schema: Schema) -> list[Tree]:
             n_classes=table["n_classes"],
             rules=Rules(
                 **{name: table[name][..., nodes] for name in _OF_RULES},
-                **{name: table[name][levels] for name in _OF_LEVELS},
+                **{name: table[name][listed] for name in _OF_CATEGORIES},
             ),
             **{name: table[name][nodes] for name in _OF_TREE},
         )
-        for nodes, levels in zip(runs(table["node_counts"]), runs(table["level_counts"]), strict=True)
+        for nodes, listed in zip(runs(table["node_counts"]), runs(table["level_counts"]), strict=True)
     ]
 
 
@@ -93,7 +94,7 @@ def check(table: Table, schema: Schema) -> None:
     _check_shapes(table)
     _check_children(table["children_left"], table["children_right"], table["node_counts"])
     _check_rules(table, schema.n_levels)
-    _check_levels(table, schema.n_levels)
+    _check_categories(table, schema.n_levels)
     _check_values(table["value"], table["n_classes"])
     for name in ("n_node_samples", "weighted_n_node_samples"):
         expect(table[name].min() >= 0, f"{name} is negative or NaN")
@@ -109,11 +110,11 @@ def _check_shapes(table: Table) -> None:
         expect(array.dtype == dtype, f"{name} has dtype {array.dtype.str} instead of {dtype}")
         expect(array.ndim == len(axes.split()), f"{name} has {array.ndim} dimensions")
         for axis, size in zip(axes.split(), array.shape, strict=True):
-            expect(size or axis == "levels", f"{name} has no {axis}")
+            expect(size or axis == "categories", f"{name} has no {axis}")
             expect(sizes.setdefault(axis, size) == size, f"{name} has {size} {axis} instead of {sizes[axis]}")
         if array.dtype == bool:
             expect(array.view(np.uint8).max(initial=0) <= 1, f"{name} holds more than 0 and 1")
-    for name, least, axis in (("node_counts", 1, "nodes"), ("level_counts", 0, "levels")):
+    for name, least, axis in (("node_counts", 1, "nodes"), ("level_counts", 0, "categories")):
         counts = table[name].tolist()  # Python's sum cannot wrap around
         expect(min(counts) >= least and sum(counts) == sizes[axis], f"{name} does not add up to the {axis}")
 
@@ -129,46 +130,50 @@ def _check_children(left: np.ndarray, right: np.ndarray, counts: np.ndarray) -> 
     expect(in_range.all(), "a child index is out of range")
     fault = "the nodes do not form a tree numbered depth first (a cycle, or a shared or stray node)"
     expect((left + root == inner + 1).all() and (right > left).all(), fault)
-    # The node after a leaf is a root, or the right child of exactly one split...
+    # The node after a leaf is a root, or the right child of exactly one split.
     right += root
     follows_leaf = np.zeros(len(is_leaf) + 1, dtype=bool)
     follows_leaf[right] = follows_leaf[roots + counts] = True
     expect(np.array_equal(2 * n_inner + 1, counts) and np.array_equal(follows_leaf[1:], is_leaf), fault)
-    # ...and as many splits as leaves lie from a split up to its right child, so subtrees do not interleave.
+    # A split and its left subtree hold as many splits as leaves. If not, two subtrees are interleaved.
     splits_before = np.empty(len(is_leaf), dtype=np.int64)
     leaves = np.flatnonzero(is_leaf)
     splits_before[leaves] = leaves - np.arange(len(leaves))
     expect(np.array_equal(2 * (splits_before.take(right - 1) - np.arange(len(inner))), right - inner), fault)
 
 
-def _check_rules(table: Table, n_levels: np.ndarray) -> None:
+def _check_rules(table: Table, n_categories: np.ndarray) -> None:
     feature, threshold = table["feature"], table["threshold"]
     is_absent, is_leaf = feature == _NO_RULE, table["children_left"] == _NO_CHILD
-    in_range = feature.max() < len(n_levels) and np.array_equal(feature < 0, is_absent)
+    in_range = feature.max() < len(n_categories) and np.array_equal(feature < 0, is_absent)
     expect(in_range, "a feature index is out of range")
     expect(not (is_leaf & ~is_absent).any(), "a leaf has a rule")
     expect(not (is_absent[0] & ~is_leaf).any(), "a node has children but no split")
     expect(not (is_absent & (threshold != _NO_RULE)).any(), "a threshold has no feature")
-    expect(n_levels.take(feature[np.isnan(threshold)]).all(), "a threshold is NaN on an ordered column")
-    if n_levels.any():
+    expect(n_categories.take(feature[np.isnan(threshold)]).all(), "a threshold is NaN on an ordered column")
+    if n_categories.any():
         is_cut = ~is_absent & np.isfinite(threshold)
-        expect(not n_levels.take(feature[is_cut]).any(), "a threshold is a number on a categorical column")
+        expect(
+            not n_categories.take(feature[is_cut]).any(), "a threshold is a number on a categorical column"
+        )
 
 
-def _check_levels(table: Table, n_levels: np.ndarray) -> None:
+def _check_categories(table: Table, n_categories: np.ndarray) -> None:
     keys, counts, level_counts = table["level_keys"], table["node_counts"], table["level_counts"]
     if not keys.size:
         return
     n_ranks = len(table["feature"])
     expect(table["feature"].size <= 2 ** (63 - _CODE_BITS), "there are too many rules for level_keys")
     node, rank = np.divmod(keys >> _CODE_BITS, n_ranks)
-    expect(((node >= 0) & (node < counts.repeat(level_counts))).all(), "a level's node is out of range")
+    expect(((node >= 0) & (node < counts.repeat(level_counts))).all(), "a category's node is out of range")
     root = (counts.cumsum() - counts).repeat(level_counts)
     expect((np.diff(keys + (root * n_ranks << _CODE_BITS)) > 0).all(), "level_keys is not sorted")
     rule = rank * len(table["children_left"]) + root + node
-    expect(np.isnan(table["threshold"].take(rule)).all(), "a level belongs to no categorical rule")
+    expect(np.isnan(table["threshold"].take(rule)).all(), "a category belongs to no categorical rule")
     codes = keys & (2**_CODE_BITS - 1)
-    expect((codes < n_levels.take(table["feature"].take(rule))).all(), "a level's code is out of range")
+    expect(
+        (codes < n_categories.take(table["feature"].take(rule))).all(), "a category's code is out of range"
+    )
 
 
 def _check_values(value: np.ndarray, n_classes: np.ndarray) -> None:

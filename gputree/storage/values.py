@@ -75,7 +75,8 @@ def _from_objects(shape: list[int], items: list) -> np.ndarray:
     return np.fromiter(items, object, len(items)).reshape(shape)
 
 
-# By tag: the types (as package.name), their parts (None if there are none to store), and the way back.
+# For each tag: its types (as package.name), a function from a value to its parts (None if this value cannot
+# be stored), and a function from the parts back to the value.
 _COMPOSITES: dict[str, tuple[set[str], Callable[[Any], list | None], Callable[..., Any]]] = {
     "float": ({"builtins.float"}, lambda x: [str(x)], float),
     "tuple": ({"builtins.tuple"}, list, lambda *items: items),
@@ -129,7 +130,7 @@ def _is_portable(dtype: np.dtype) -> bool:
 
 
 def _tag_of(value: Any) -> str | None:
-    """Types are matched exactly: a subclass would lose what it adds."""
+    """Types are matched exactly, since a subclass stored as its base class would lose what it adds."""
     cls = type(value)
     if tag := _TAG_OF_TYPE.get(f"{cls.__module__.partition('.')[0]}.{cls.__name__}"):
         return tag

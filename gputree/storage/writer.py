@@ -50,7 +50,7 @@ def _is_same(a: Any, b: Any) -> bool:
 
 
 class _Writer:
-    """``objects`` collects the values that only a pickle can hold; it is None for a file."""
+    """Builds the stored state. ``objects`` collects what only a pickle can hold; it is None for a file."""
 
     def __init__(self, model: Any, objects: list[Any] | None) -> None:
         held = lasting_attributes(model)
@@ -124,7 +124,10 @@ class _Writer:
         return layout == self.layout
 
     def _add_member(self, member: Any) -> list[int] | None:
-        """The member's group and its place there; None if it holds more than a group can."""
+        """Add a nested estimator, such as a forest's tree, and return [its group, its index there].
+
+        Returns None if it has a schema of its own or, in a pickle, attributes that a user added.
+        """
         held = lasting_attributes(member)
         schema, parameters = held.pop("_schema", None), default_parameters(member.__class__)
         if schema is not self.schema and schema not in (None, self.schema):
@@ -139,7 +142,7 @@ class _Writer:
         return [list(self.members).index(key), len(group) - 1]
 
     def _group(self, cls: type, members: list[dict[str, Any]]) -> dict[str, Any]:
-        """Members of one class, column by column, so that what they share is stored once."""
+        """Members of one class, attribute by attribute, so that a value that they share is stored once."""
 
         def column(name: str) -> dict[str, Any]:
             first, *rest = values = [member[name] for member in members]

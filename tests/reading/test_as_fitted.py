@@ -65,7 +65,8 @@ def test_totals_that_the_tree_cannot_tell_apart_are_printed_both_ways():
 
 def descriptions(model):
     parameters = model.to_sklearn().get_params()
-    return parameters, export_graphviz(model) if hasattr(model, "tree_") else None
+    picture = export_graphviz(model if hasattr(model, "tree_") else np.ravel(model.estimators_)[0])
+    return parameters, picture, model.to_sql(), model.to_onnx().SerializeToString()
 
 
 @pytest.mark.parametrize(
@@ -80,6 +81,8 @@ def descriptions(model):
         ("RandomForestClassifier", {"n_estimators": 2}, {"criterion": "entropy", "bootstrap": False}),
         ("GradientBoostingRegressor", {"n_estimators": 2}, {"loss": "absolute_error", "learning_rate": 1.0}),
         ("GradientBoostingRegressor", {"n_estimators": 2, "loss": "quantile"}, {"alpha": 0.2}),
+        ("GradientBoostingClassifier", {"n_estimators": 3}, {"n_estimators": 1, "learning_rate": 1.0}),
+        ("ExtraTreesRegressor", {"n_estimators": 3}, {"n_estimators": 1, "monotonic_cst": [1, 0, 0]}),
     ],
 )
 def test_set_params_changes_nothing_until_the_next_fit(name, before, after, tmp_path):

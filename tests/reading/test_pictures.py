@@ -86,7 +86,7 @@ def test_what_a_box_says(pyplot):
     assert root.get_text().splitlines()[4:] == ["100.0%", "[0.75, 0.25]", "x"]
 
 
-def test_long_lists_of_levels_are_abbreviated():
+def test_long_lists_of_categories_are_abbreviated():
     X = pd.DataFrame({"town": [f"t{i:03}" for i in range(200)] * 2})
     model = DecisionTreeClassifier(regularize_categories=False).fit(X, np.arange(400) % 2)
     assert export_graphviz(model).replace("\\n", " ").count("... 97 more}") == 2

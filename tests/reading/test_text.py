@@ -83,14 +83,14 @@ def test_several_outputs():
     assert "value: [1.00, 2.00]" in export_text(DecisionTreeRegressor().fit([[0]], [[1, 2]]))
 
 
-def test_every_level_is_listed_and_names_keep_to_their_line():
-    levels = [f"a, 'b'\n{i}" for i in range(200)]
-    X = pd.DataFrame({"two\nlines": levels * 2})
+def test_every_category_is_listed_and_names_keep_to_their_line():
+    words = [f"a, 'b'\n{i}" for i in range(200)]
+    X = pd.DataFrame({"two\nlines": words * 2})
     model = DecisionTreeClassifier(regularize_categories=False).fit(X, np.arange(400) % 2)
     lines = export_text(model).splitlines()
     assert len(lines) == 4
     assert lines[0].startswith(r"|--- 'two\nlines' in {")
-    assert set().union(*(ast.literal_eval(re.search("{.*}", line)[0]) for line in lines[::2])) == set(levels)
+    assert set().union(*(ast.literal_eval(re.search("{.*}", line)[0]) for line in lines[::2])) == set(words)
 
 
 def test_truncation_is_as_in_scikit_learn():

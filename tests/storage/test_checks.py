@@ -51,8 +51,8 @@ def first_cut(arrays):
         ("feature", first_cut, WOOD, "number on a categorical column"),
         ("threshold", first_cut, np.nan, "NaN on an ordered column"),
         ("threshold", (1, -1), np.nan, "threshold has no feature"),
-        ("level_keys", 0, -1, "level's node is out of range"),
-        ("level_keys", -1, 2**60, "level's node is out of range"),
+        ("level_keys", 0, -1, "category's node is out of range"),
+        ("level_keys", -1, 2**60, "category's node is out of range"),
         ("level_keys", 0, lambda arrays: arrays["trees/level_keys"][1], "not sorted"),
         ("level_keys", -1, lambda arrays: arrays["trees/level_keys"][-1] + 5, "code is out of range"),
         (
