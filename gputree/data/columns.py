@@ -1,28 +1,23 @@
 """What a column means, learned at fit, and how its values become floats."""
 
 import math
-import numbers
-import re
 from dataclasses import dataclass, field, fields, replace
-from datetime import UTC, date, datetime, time, timedelta
-from decimal import Decimal
+from datetime import datetime
 from functools import cached_property
 from itertools import repeat
 from typing import Any
-from uuid import UUID
 
 import numpy as np
+from numpy.typing import NDArray
 
-from gputree.data.arrays import array_module, count_each, to_host
-from gputree.data.floats import complex_error, infinity_error, merged_error, to_floats, widened
-from gputree.data.series import Factor, Times, Values, factorize, is_missing, unusable_error
-from gputree.typing import Array
+from gputree.data.categories import as_categories, as_float, is_name
+from gputree.data.floats import merged_error, to_floats
+from gputree.data.matching import Matcher, meaning
+from gputree.data.series import Factor, Values, is_missing
+from gputree.data.text import mixed_error, refuse_measurements
+from gputree.data.times import Times, is_period, is_time
 
 _CONTENTS = {"number": "numbers", "datetime": "dates", "duration": "durations"}
-_TIME_TYPES = date | timedelta | np.datetime64 | np.timedelta64
-_NUMERAL = re.compile(r"\s*[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?\s*")  # not a code such as 007
-_MOST_STRAY_WORDS, _MANY_NUMERALS = 3, 32
-_MICROSECOND = np.timedelta64(1, "us")
 
 
 @dataclass(frozen=True)
@@ -32,254 +27,178 @@ class Column:
     Attributes
     ----------
     kind : {"number", "datetime", "duration", "ordered", "categorical"}
-    levels : tuple of str, int, float or bool
+    categories : tuple of str, int, float or bool
         The value behind each code of an ordered or categorical column.
     aware : bool
         Whether its dates have a time zone.
     of_times : bool
-        Whether the levels are dates or durations, written as text.
+        Whether the categories are dates or durations, written as text.
     """
 
     kind: str
-    levels: tuple = ()
+    categories: tuple = ()
     aware: bool = field(default=False, kw_only=True)
     of_times: bool = field(default=False, kw_only=True)
 
-    @cached_property
-    def _codes(self) -> dict:
-        return {level: code for code, level in enumerate(self.levels)}
+    @property
+    def levels(self) -> tuple:
+        return self.categories
 
     @cached_property
-    def _level_contents(self) -> set[str]:
-        return _contents_of_levels(self.levels)
+    def matcher(self) -> Matcher:
+        """Finds which category a value stands for."""
+        return Matcher(self.categories)
 
     def __getstate__(self) -> dict:
         return {item.name: getattr(self, item.name) for item in fields(self)}  # not the caches
 
-    def encode(self, values: Values, label: str, refuse_unknown: bool = False) -> Array:
-        """The floats for new values of this column."""
+    def encode(self, values: Values, label: str, refuse_unknown: bool = False) -> NDArray[np.floating]:
+        """The floats for new values of this column. ``label`` names the column in errors."""
         if self.kind not in _CONTENTS:
-            if self.of_times and (times := _sample_times(values)) and times.aware != self.aware:
-                raise _changed_error(
-                    label, _describe(Column("datetime", aware=self.aware)), _describe(_time_column(times))
-                )
-            factor = _as_levels(values, label)
-            if refuse_unknown and (unknown := [each for each in _used(factor) if each not in self._codes]):
+            return self._encode_categories(values, label, refuse_unknown)
+        found, floats = _as_numbers(values, label)
+        if found != self and _has_values(values, floats):
+            raise _changed_error(label, _describe(self), _describe(found))
+        return floats
+
+    def _encode_categories(self, values: Values, label: str, refuse_unknown: bool) -> NDArray[np.floating]:
+        factor, times = as_categories(values, label), _time_column(values)
+        dtype = _float_type(values)
+        codes = self._equal_codes(factor)
+        if self.matcher.merges(dtype):
+            codes = [math.nan] * len(codes)
+        used = factor.used_codes() if math.nan in codes else []
+        unequal = [i for i in used if codes[i] is math.nan]
+        if not (times and self.of_times):  # two parsed times are the same only if they are equal
+            for i in unequal:
+                codes[i] = self._find(factor.values[i], dtype, label)
+        if unknown := [factor.values[i] for i in unequal if codes[i] is math.nan]:
+            if self.of_times or len(unknown) == len(used):
+                self._refuse_changed_contents(unknown, times, label)
+            if refuse_unknown:
                 raise ValueError(
                     f"{label} holds {unknown[0]!r}, a category not seen in fit. Correct it, or set "
                     "handle_unknown='missing' to score it as a missing value."
                 )
-            return self._encode_levels(factor, label)
-        found, floats = _as_numbers(values, label)
-        if found != self and (_used(values) if found is _TEXT else not bool((floats != floats).all())):
-            raise _changed_error(label, _describe(self), _describe(found))
-        return floats
+        return self._row_codes(factor, codes)
 
-    def _encode_levels(self, factor: Factor, label: str) -> Array:
-        known = self._level_contents
-        if len(known) == 1 and _contents_of_levels(factor.values) - known:
-            found = _contents_of_levels(_used(factor))
-            if found and not found & known:
-                raise _changed_error(label, min(known), min(found))
-        dtype = np.float32 if len(self.levels) <= 2**24 else np.float64
-        codes = [*map(self._codes.get, factor.values, repeat(math.nan))]
-        return _look_up(codes, dtype, factor)
+    def _equal_codes(self, factor: Factor) -> list[float]:
+        """For each of the factor's values, the code of the category that equals it, or ``math.nan``."""
+        return [*map(self.matcher.codes.get, factor.values, repeat(math.nan))]
+
+    def _row_codes(self, factor: Factor, codes: list[float]) -> NDArray[np.floating]:
+        return factor.look_up(codes, np.float32 if len(self.categories) <= 2**24 else np.float64)
+
+    def _find(self, value: Any, dtype: type | None, label: str) -> float:
+        codes = self.matcher.find(value, dtype)
+        if len(codes) > 1:
+            first, second = (self.categories[code] for code in codes[:2])
+            raise ValueError(
+                f"{label} holds {value!r}, which could be the category {first!r} or {second!r}. "
+                "Read the column with the dtype that it had in fit."
+            )
+        return codes[0] if codes else math.nan
+
+    def _refuse_changed_contents(self, unknown: list, times: "Column | None", label: str) -> None:
+        """Numbers where fit saw only words, and the like, are a wrong column rather than new categories."""
+        changed = []
+        for value in unknown:
+            given = read = _describe(times) if times else _contents(value)
+            if given == "text":
+                read = _contents(meaning(value))
+            if self._contents and given not in self._contents and read not in self._contents:
+                changed.append(f"{read}, such as {value!r}")
+            elif not self.of_times:  # among dates, even one unreadable value may be a known day
+                return
+        if changed:
+            raise _changed_error(label, self._contents[0], changed[0])
+
+    @cached_property
+    def _contents(self) -> list[str]:
+        """What the categories are, then what they could be read as: "2" is text, and also a number."""
+        if self.of_times and self.categories:
+            is_duration = str(self.categories[0]).endswith(" s")
+            return [_describe(Column("duration" if is_duration else "datetime", aware=self.aware))]
+        return list(dict.fromkeys(map(_contents, (*self.categories, *self.matcher.by_meaning))))
 
 
 NUMBER = Column("number")
 _TEXT = Column("categorical")
 
 
-def learn_column(values: Values, categorical: bool | None, label: str) -> tuple[Column, Array]:
+def learn_column(values: Values, categorical: bool | None, label: str) -> tuple[Column, NDArray[np.floating]]:
     """A column's meaning and its floats. With ``categorical=None``, the dtype decides."""
-    is_factor = isinstance(values, Factor)
-    ordered = is_factor and values.ordered and not categorical
-    if not (categorical or ordered or (categorical is None and is_factor and values.declared)):
+    declared = isinstance(values, Factor) and values.declared
+    ordered = isinstance(values, Factor) and values.ordered and not categorical
+    if not (categorical or ordered or (categorical is None and declared)):
         column, floats = _as_numbers(values, label)
         if column is not _TEXT:
             return column, floats
-        if categorical is not None and _used(values):
+        if categorical is not None and _has_values(values, floats):
             raise ValueError(f"{label} holds text, but is not in categorical_features. List it, or drop it.")
-    factor = _as_levels(values, label)
+    factor = as_categories(values, label)
     if ordered:
         column = Column("ordered", tuple(dict.fromkeys(v for v in factor.values if v is not None)))
     else:
-        used = set(_used(factor))
-        text = {level for level in used if isinstance(level, str)}
-        if text and text != used and not (categorical or factor.declared):
-            raise _mixed_error(label, min(text))
-        if not (categorical or factor.declared):
-            _refuse_numerals(text, label)
-        column = Column("categorical", (*sorted(used - text), *sorted(text)))
-    if times := _sample_times(values):
+        used = set(factor.used_values())
+        texts = sorted(each for each in used if isinstance(each, str))
+        if texts and not (categorical or declared):
+            if len(texts) < len(used):
+                raise mixed_error(label, texts[0])
+            refuse_measurements(texts, len(factor.codes), label)
+        column = Column("categorical", (*sorted(used.difference(texts)), *texts))
+    if times := _time_column(values):
         column = replace(column, aware=times.aware, of_times=True)
-    return column, column._encode_levels(factor, label)
+    return column, column._row_codes(factor, column._equal_codes(factor))
 
 
-def _refuse_numerals(levels: set[str], label: str) -> None:
-    """One stray word makes a CSV reader return a column of measurements as text."""
-    words: list[str] = []
-    numerals: list[str] = []
-    for level in levels:
-        (numerals if _NUMERAL.fullmatch(level) else words).append(level)
-        if len(words) > _MOST_STRAY_WORDS:
-            return
-    # Whole numbers alone may well be ids or codes, and so may a few with a word such as "3+".
-    has_fractions, are_many = any("." in numeral for numeral in numerals), len(numerals) > _MANY_NUMERALS
-    if words and (are_many or (has_fractions and len(numerals) > len(words))):
-        raise _mixed_error(label, min(words))
-    if has_fractions and are_many:
-        raise numerals_error(label)
+def _time_column(values: Values) -> Column | None:
+    """The column of dates or durations that the values would make, or None if they are something else."""
+    if isinstance(values, Factor):
+        first = next((value for value in values.values if not is_missing(value)), None)
+        return _time_column(Times.of(first)) if is_time(first) and not is_period(first) else None
+    return Column(values.kind, aware=values.aware) if isinstance(values, Times) else None
 
 
-def _mixed_error(label: str, word: str) -> ValueError:
-    return ValueError(
-        f"{label} mixes numbers with text, such as {word!r}. Replace the text, or list the column in "
-        "categorical_features."
-    )
-
-
-def numerals_error(label: str) -> ValueError:
-    return ValueError(
-        f"{label} holds numbers written as text. Convert it, or list it in categorical_features."
-    )
-
-
-def _sample_times(values: Values) -> Times | None:
-    """Some of the values, if they are dates or durations."""
-    if not isinstance(values, Factor):
-        return values if isinstance(values, Times) else None
-    first = next((value for value in values.values if not is_missing(value)), None)
-    return _as_times(first) if isinstance(first, _TIME_TYPES) else None
-
-
-def _as_numbers(values: Values, label: str) -> tuple[Column, Array]:
+def _as_numbers(values: Values, label: str) -> tuple[Column, NDArray[np.floating]]:
     """What the values are, and their floats: all NaN for text, and for a column with nothing in it."""
     if isinstance(values, Times):
-        return _time_column(values), _microseconds(values.values)
+        return Column(values.kind, aware=values.aware), values.microseconds()
     if not isinstance(values, Factor):
         return NUMBER, to_floats(values[:, None], lambda _: label)[:, 0]
-    used = [] if set(map(type, values.values)) <= {str} else _used(values)
-    if not used or any(isinstance(v, str | bytes | UUID) or type(v).__name__ == "Interval" for v in used):
+    used = [] if set(map(type, values.values)) <= {str} else values.used_values()
+    if not used or any(map(is_name, used)):
         return _TEXT, np.broadcast_to(np.float32("nan"), values.codes.shape)
-    parsed = {value: _parse(value, label) for value in used}
+    parsed = {value: _as_number(value, label) for value in used}
     columns = {column for column, _ in parsed.values()}
     if len(columns) > 1:
         raise ValueError(f"{label} mixes {' and '.join(sorted(map(_describe, columns)))}.")
     floats = {value: number for value, (_, number) in parsed.items()}
     if columns == {NUMBER} and len(set(floats.values())) < len(floats):
         raise merged_error(label)
-    return columns.pop(), _look_up([floats.get(v, math.nan) for v in values.values], np.float64, values)
+    return columns.pop(), values.look_up([floats.get(v, math.nan) for v in values.values], np.float64)
 
 
-def _parse(value: Any, label: str) -> tuple[Column, float]:
-    if isinstance(value, _TIME_TYPES):
-        times = _as_times(value)
-        return _time_column(times), float(_microseconds(times.values)[0])
-    if isinstance(value, numbers.Real | Decimal | np.bool_):
-        try:
-            return NUMBER, float(value)
-        except OverflowError:
-            raise infinity_error(label) from None
-    if isinstance(value, numbers.Complex):
-        raise complex_error(label)
-    raise unusable_error(label, f"a {type(value).__name__}")
+def _as_number(value: Any, label: str) -> tuple[Column, float]:
+    if not is_time(value):
+        return NUMBER, as_float(value, label)
+    column, floats = _as_numbers(Times.of(value), label)
+    return column, float(floats[0])
 
 
-def _as_times(value: Any) -> Times:
-    aware = isinstance(value, datetime) and value.utcoffset() is not None
-    if hasattr(value, "to_numpy"):  # pandas' scalars, which may hold nanoseconds
-        value = value.to_numpy()
-    elif aware:
-        value = value.astimezone(UTC).replace(tzinfo=None)
-    convert: Any = np.timedelta64 if isinstance(value, timedelta | np.timedelta64) else np.datetime64
-    return Times(np.array([convert(value)]), aware)
+def _float_type(values: Values) -> type | None:
+    return None if isinstance(values, Factor | Times) or values.dtype.kind != "f" else values.dtype.type
 
 
-def _time_column(times: Times) -> Column:
-    return Column("datetime" if times.values.dtype.kind == "M" else "duration", aware=times.aware)
+def _has_values(values: Values, floats: NDArray[np.floating]) -> bool:
+    return bool(values.used_codes() if isinstance(values, Factor) else (floats == floats).any())
 
 
-def _microseconds(times: np.ndarray) -> np.ndarray:
-    whole = times.astype(f"{times.dtype.kind}8[us]")
-    floats = whole.view(np.int64).astype(np.float64)
-    if np.datetime_data(times.dtype)[0] in ("ns", "ps", "fs", "as"):
-        floats += (times - whole) / _MICROSECOND
-    floats[np.isnat(times)] = np.nan
-    return floats
-
-
-def _as_levels(values: Values, label: str) -> Factor:
-    """The values as a factor of plain Python values, with None for missing."""
-    if isinstance(values, Times):
-        distinct, codes = factorize(values.values)
-        return Factor(codes, [None if np.isnat(t) else _time_level(t, values.aware) for t in distinct])
-    if not isinstance(values, Factor):
-        values = _factor_of_numbers(values)
-    if set(map(type, values.values)) <= {str, int, bool}:
-        return values
-    levels = [_plain(value, label) for value in values.values]
-    rounded = {
-        value: level for value, level in zip(values.values, levels, strict=True) if type(level) is float
-    }
-    if len(set(rounded.values())) < len(rounded):
-        raise merged_error(label)
-    return values._replace(values=levels)
-
-
-def _factor_of_numbers(array: Array) -> Factor:
-    xp = array_module(array)
-    missing = array != array
-    if xp is not np and array.dtype.kind == "f":
-        array = widened(array)
-    if not bool(missing.any()):
-        distinct, codes = factorize(array)
-        return Factor(codes, distinct.tolist())
-    # A GPU sorts NaN by its sign bit, so it stays out of the sort.
-    distinct, codes = factorize(xp.where(missing, xp.zeros_like(array), array))
-    return Factor(xp.where(missing, -1, codes), distinct.tolist())
-
-
-def _plain(value: Any, label: str) -> str | int | float | None:
-    """A level as a JSON value that is the same whichever dtype it came in."""
-    if is_missing(value):
-        return None
-    if isinstance(value, _TIME_TYPES):
-        times = _as_times(value)
-        return _time_level(times.values[0], times.aware)
-    if isinstance(value, str):
-        return str.__str__(value)
-    if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
-    if isinstance(value, time | UUID) or type(value).__name__ in ("Interval", "Period"):
-        return str(value)
-    if isinstance(value, bool | np.bool_):
-        return bool(value)
-    if math.isinf(number := _parse(value, label)[1]):
-        raise infinity_error(label)
-    return int(value) if value == int(value) else number
-
-
-def _time_level(value: Any, aware: bool) -> str:
-    if value.dtype.kind == "m":
-        return f"{value / np.timedelta64(1, 's')} s"
-    return f"{np.datetime_as_string(value, unit='auto')}{'Z' if aware else ''}"
-
-
-def _used(factor: Factor) -> list:
-    """The values that some row holds."""
-    counts = to_host(count_each(factor.codes.astype(np.intp, copy=False) + 1, len(factor.values) + 1))[1:]
-    values = [factor.values[code] for code in np.flatnonzero(counts).tolist()]
-    return [value for value in values if type(value) is str or not is_missing(value)]
-
-
-def _look_up(table: list, dtype: type, factor: Factor) -> Array:
-    xp = array_module(factor.codes)
-    return xp.asarray(np.array([math.nan, *table], dtype)).take(factor.codes.astype(np.intp, copy=False) + 1)
-
-
-def _contents_of_levels(levels: list | tuple) -> set[str]:
-    return {"text" if each is str else "numbers" for each in set(map(type, levels)) - {type(None)}}
+def _contents(value: Any) -> str:
+    """What a category or its ``meaning`` is, in the words of ``_describe``."""
+    if isinstance(value, datetime):
+        return _describe(Column("datetime", aware=value.tzinfo is not None))
+    return "numbers" if isinstance(value, int | float) else "text"
 
 
 def _describe(column: Column) -> str:
@@ -288,4 +207,4 @@ def _describe(column: Column) -> str:
 
 
 def _changed_error(label: str, before: str, now: str) -> ValueError:
-    return ValueError(f"{label} held {before} at fit, but now holds {now}.")
+    return ValueError(f"{label} held {before} at fit, but now holds {now}. Convert it back.")

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from gputree.data.arrays import array_module, device_of, to_host
-from gputree.data.columns import NUMBER, Column, learn_column, numerals_error
+from gputree.data.columns import NUMBER, Column, learn_column
 from gputree.data.floats import narrowed, refuse_infinite, to_floats, widened
 from gputree.data.tables import Frame, Table, as_table
+from gputree.data.text import numerals_error
 from gputree.memory import require_host_memory
 from gputree.typing import Array
 
@@ -44,7 +45,7 @@ class Schema:
         """For each column, its number of levels if it is categorical, else 0."""
         counts = np.zeros(self.n_features, np.int64)
         for j, column in self._special.items():
-            counts[j] = len(column.levels) if column.kind == "categorical" else 0
+            counts[j] = len(column.categories) if column.kind == "categorical" else 0
         return counts
 
     @cached_property
@@ -98,7 +99,13 @@ class Schema:
             "names": None if self.names is None else list(self.names),
             "n_features": self.n_features,
             "columns": [
-                {"index": j, **column.__getstate__(), "levels": list(column.levels)}
+                {
+                    "index": j,
+                    "kind": column.kind,
+                    "levels": list(column.categories),
+                    "aware": column.aware,
+                    "of_times": column.of_times,
+                }
                 for j, column in self._special.items()
             ],
         }
@@ -157,9 +164,9 @@ def learn_schema(X: Any, categorical_features: Any = "from_dtype") -> tuple[Arra
         columns[j], floats = learn_column(
             table.read(j), None if listed is None else j in listed, table.label(j)
         )
-        if listed is None and not isinstance(table, Frame) and _are_numerals(columns[j].levels):
+        if listed is None and not isinstance(table, Frame) and _are_numerals(columns[j].categories):
             # One word in a NumPy array turns all its numbers into text.
-            raise numerals_error(table.label(j))
+            raise numerals_error(table.label(j), columns[j].categories[0])
         return floats
 
     matrix = _encode(table, listed or (), learn, True)

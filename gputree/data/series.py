@@ -7,35 +7,48 @@ from typing import Any, NamedTuple, TypeAlias
 import narwhals as nw
 import numpy as np
 from narwhals import dependencies
+from numpy.typing import NDArray
 
-from gputree.data.arrays import array_module, has_large_values, to_host
+from gputree.data.arrays import array_module, count_each, has_large_values, to_host
 from gputree.data.floats import complex_error, infinity_error, widened
-from gputree.typing import Array
+from gputree.data.times import Times
 
 _NUMBER_TYPES = (int, float, np.bool_, np.integer, np.float16, np.float32, type(None))
 
 
-class Times(NamedTuple):
-    """datetime64 (in UTC if ``aware``) or timedelta64 values."""
-
-    values: np.ndarray
-    aware: bool = False
-
-
 class Factor(NamedTuple):
-    """Row ``i`` holds ``values[codes[i]]``, or nothing if its code is -1. Some values may be unused."""
+    """A column as its distinct Python values, and a code for each row.
 
-    codes: Array
+    Row ``i`` holds ``values[codes[i]]``, or nothing if its code is -1. A value may be missing or in no row.
+    """
+
+    codes: NDArray[np.integer]
     values: list
     declared: bool = False  # the dtype says that these are categories
     ordered: bool = False
 
+    def used_codes(self) -> list[int]:
+        """The codes of the values that some row holds, leaving out missing values."""
+        counts = to_host(count_each(self.codes.astype(np.intp, copy=False) + 1, len(self.values) + 1))[1:]
+        values = self.values
+        return [
+            i for i in np.flatnonzero(counts).tolist() if type(values[i]) is str or not is_missing(values[i])
+        ]
 
-Values: TypeAlias = Any
-"""A numeric 1-D array, ``Times`` or a ``Factor``."""
+    def used_values(self) -> list:
+        return [self.values[code] for code in self.used_codes()]
+
+    def look_up(self, floats: list[float], dtype: type) -> NDArray[np.floating]:
+        """Each row's entry in ``floats``, which has one for each value. A row with nothing gets NaN."""
+        table = array_module(self.codes).asarray(np.array([np.nan, *floats], dtype))
+        return table.take(self.codes.astype(np.intp, copy=False) + 1)
 
 
-def read_array(array: Array, label: str) -> Values:
+Values: TypeAlias = np.ndarray | Times | Factor
+"""One column as it was read. The array is 1-D and numeric."""
+
+
+def read_array(array: np.ndarray, label: str) -> Values:
     """Read a 1-D NumPy or CuPy array."""
     kind = array.dtype.kind
     if kind in "biuf":
@@ -71,7 +84,7 @@ def read_series(native: Any, label: str) -> Values:
     return _read_arrow(native, label)
 
 
-def factorize(array: Array) -> tuple[np.ndarray, Array]:
+def factorize(array: np.ndarray) -> tuple[np.ndarray, NDArray[np.integer]]:
     """The sorted distinct values of a 1-D array, on the host, and each row's index among them."""
     xp, dtype = array_module(array), array.dtype
     if xp is not np and dtype.kind == "f":
@@ -159,8 +172,10 @@ def _read_arrow(native: Any, label: str) -> Values:
     declared = pa.types.is_dictionary(native.type)
     if not declared and native.type not in (pa.string(), pa.large_string()):
         return _read_typed(native, label)
+    if declared:  # each chunk's dictionary fits its index type, but all of them together may not
+        native = native.cast(pa.dictionary(pa.int32(), native.type.value_type, native.type.ordered))
     encoded = native.dictionary_encode().combine_chunks()
-    codes = encoded.indices.cast(pa.int32()).fill_null(-1).to_numpy()
+    codes = encoded.indices.fill_null(-1).to_numpy()
     return Factor(codes, encoded.dictionary.to_pylist(), declared, declared and native.type.ordered)
 
 

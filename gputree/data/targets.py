@@ -10,7 +10,6 @@ from gputree.data.arrays import array_module, as_array, device_of
 from gputree.data.floats import widened
 from gputree.data.series import (
     Factor,
-    Times,
     Values,
     factorize,
     is_missing,
@@ -19,6 +18,7 @@ from gputree.data.series import (
     read_series,
 )
 from gputree.data.tables import as_frame
+from gputree.data.times import Times
 from gputree.typing import Array
 
 _LARGEST_TARGET, _SMALLEST_SCALE = 1e150, 1e-130  # squared differences neither overflow nor vanish

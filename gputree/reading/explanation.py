@@ -12,8 +12,9 @@ from gputree.backends.cpu import CpuBackend
 from gputree.backends.routing import LEAF
 from gputree.data import Schema, to_host
 from gputree.data.arrays import as_array
-from gputree.data.series import Factor, Times, is_missing
+from gputree.data.series import Factor, is_missing
 from gputree.data.tables import as_frame, as_table
+from gputree.data.times import Times
 from gputree.reading.values import exact_text, joined, rounded_text
 from gputree.reading.wording import Wording
 
@@ -53,7 +54,7 @@ class Step:
     feature, rule, value
         The split's column, the condition of the branch taken, and the row's value (None if missing).
     status : {"present", "missing", "unseen", "unlisted"}
-        A level is "unseen" if ``fit`` never met it, and "unlisted" if only this split did not.
+        A category is "unseen" if ``fit`` never met it, and "unlisted" if only this split did not.
     went_left : bool
     decided_by : {"split", "surrogate", "default"}
     surrogate : Surrogate or None
@@ -158,7 +159,7 @@ class _Path:
             status = "missing"
         elif rank != 0:
             status = "unseen" if math.isnan(self.matrix[0, rules.feature[0, node]]) else "unlisted"
-            shown += ", a level not seen " + ("in fit" if status == "unseen" else "at this split")
+            shown += ", a category not seen " + ("in fit" if status == "unseen" else "at this split")
 
         decided_by: Decider = "split"
         surrogate, reason = None, "the split"
@@ -197,7 +198,7 @@ class _Path:
         if isinstance(value, np.generic) and value.dtype.kind not in "mM":
             value = value.item()
         if column.kind in ("ordered", "categorical"):
-            shown = repr(value if math.isnan(encoded) else column.levels[int(encoded)])
+            shown = repr(value if math.isnan(encoded) else column.categories[int(encoded)])
         else:
             # A float32's short form may lie on the other side of the threshold.
             short = float(str(np.float32(encoded))) if is_float32 else encoded
