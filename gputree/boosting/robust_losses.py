@@ -21,6 +21,10 @@ _OUTLIER_SIZES = 4.0
 """A residual of more than this many typical sizes is taken for an outlier."""
 _OUTLIER_HESSIAN = 0.5
 """With a low Hessian, an outlier would promise a large gain and get a leaf of its own."""
+_EXACT_WIDTHS = 2.0**-20
+"""A residual of under this many widths is zero but for rounding."""
+_EXACT_HESSIAN = 4.0
+"""A leaf with many exact rows cannot move, since its quantile is zero. So splits must keep them apart."""
 
 _LEAST_WIDTH = 2.0**-1000
 
@@ -99,6 +103,7 @@ class Quantile(RobustLoss):
         widths_away = xp.minimum(sizes, _MOST_WIDTHS * self.width) / self.width
         is_outlier = sizes > _OUTLIER_SIZES * self.typical_size
         hessians = xp.where(is_outlier, _OUTLIER_HESSIAN, 1.0 / xp.maximum(widths_away, 1.0))
+        hessians = xp.where(widths_away < _EXACT_WIDTHS, _EXACT_HESSIAN, hessians)
         return RowLosses(abs(slopes[0]) * sizes[0], slopes * xp.minimum(widths_away, 1.0), hessians)
 
     def leaf_values(self, residuals: ValuesByLeaf) -> Floats:

@@ -17,6 +17,13 @@ def test_a_quantile_at_the_cap_of_a_rating_is_improved_on(alpha, sign):
     assert model.train_score_[-1] < 0.85 * mean_pinball_loss(y, np.full(600, 10 * sign), alpha=alpha)
 
 
+def test_a_capped_rating_does_not_stall_on_a_table_too_large_for_chance_to_help():
+    X = np.random.default_rng(7).normal(size=(5000, 8))
+    y = np.minimum(np.round(4.6 + X.sum(axis=1) / 8**0.5), 5)
+    losses = booster("quantile", n_estimators=30, learning_rate=0.3).fit(X, y).train_score_
+    assert (np.diff(losses) < -1e-4 * losses[0]).all()
+
+
 @pytest.mark.parametrize(("loss", "alpha"), [("absolute_error", 0.5), ("quantile", 0.2), ("quantile", 0.9)])
 def test_a_table_of_exact_values_is_reached(loss, alpha):
     table = np.random.default_rng(0).permutation(12)
