@@ -10,8 +10,9 @@ class Exports:
     def to_sklearn(self) -> Any:
         """A fitted scikit-learn estimator with the same trees, for tools such as shap.
 
-        scikit-learn's trees and forests cast their input to float32, and agree with the model on all
-        float32 values. A boosted model becomes a HistGradientBoosting estimator, which reads float64.
+        scikit-learn's trees and forests round their input to float32. They agree with the model on every
+        value of up to six significant digits or, in a column that was float32 at fit, on every float32.
+        A boosted model becomes a HistGradientBoosting estimator, which reads float64.
         Surrogates, splits on anything but numbers, and splits that float32 cannot make are refused.
         """
         from gputree.export.to_sklearn import to_sklearn
@@ -19,9 +20,10 @@ class Exports:
         return to_sklearn(self)
 
     def to_onnx(self, dtype: Any = "float64", *, feature_names: Sequence[str] | None = None) -> Any:
-        """The model as an ``onnx.ModelProto``. Needs the ``onnx`` extra.
+        """The model as an ``onnx.ModelProto``. Needs the ``onnx`` extra, and onnxruntime 1.21 to run.
 
         A model of numbers alone takes one matrix ``X``; any other takes one vector for each column.
+        A missing text value is passed as the string under ``missing_text`` in the model's metadata.
         The outputs are ``prediction``, a classifier's ``probabilities``, and ``leaves``.
 
         Parameters

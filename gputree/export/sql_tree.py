@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from gputree.backends.routing import LEAF, Rules
-from gputree.export.sql_values import Field
+from gputree.export.sql_fields import Field
 from gputree.tree.structure import Tree
 
 _MAX_NESTING = 5
-"""SQLite's parser holds about 16 nested CASEs; the rest is left for our tests and the user's own query."""
+"""SQLite's parser holds about 16 nested CASEs. The rest is left for the SQL around a tree."""
 
 
 def _goes(rules: Rules, node: int, to_left: bool, fields: Mapping[int, Field]) -> str:
@@ -26,7 +26,8 @@ def _goes(rules: Rules, node: int, to_left: bool, fields: Mapping[int, Field]) -
                 left, right = right, left
         tests += [(left, to_left), (right, not to_left)]
     default = bool(rules.missing_left[node]) == to_left
-    del tests[-1 if tests[-1][1] == default else -2]  # the default gives that answer anyway
+    # One of the last rule's two tests gives the same answer as the ELSE, and can go.
+    del tests[-1 if tests[-1][1] == default else -2]
     if len(tests) == 1 and not default:
         return tests[0][0]
     return (
@@ -35,11 +36,15 @@ def _goes(rules: Rules, node: int, to_left: bool, fields: Mapping[int, Field]) -
 
 
 class TreeCase:
-    """A tree's SQL with gaps for the leaves.
+    """A tree's SQL, with a gap for each leaf's result.
 
-    Each split peels off its smaller child with a WHEN, and the larger child carries on in the same CASE.
-    A path turns to a smaller child at most log2(leaves) times. Only some of those turns open a new CASE;
-    the others add a test with AND.
+    One CASE inside another for each split would soon be too deep for a database. So a split adds a WHEN for
+    its smaller child, and its larger child carries on in the same CASE::
+
+        CASE WHEN x <= 1 THEN 10 WHEN x <= 2 THEN 20 ELSE 30 END
+
+    A step to the smaller child is a "turn". It at least halves the tree, so a path has at most log2(leaves)
+    turns. Only some turns open a new CASE. The others add their test to the WHENs below them, with AND.
     """
 
     def __init__(self, tree: Tree, fields: Mapping[int, Field]) -> None:
@@ -47,7 +52,7 @@ class TreeCase:
         self._pieces = ["CASE"] if tree.node_count > 1 else [""]
         sizes = tree.subtree_ends - np.arange(tree.node_count)
         turns_per_case = math.ceil(math.log2(tree.n_leaves) / _MAX_NESTING)
-        # Each entry: a node, the turns above it, and the tests of those that its CASE has not yet made.
+        # Each entry is a node, the number of turns above it, and their tests since the last new CASE.
         waiting: list[tuple[int, int, tuple[str, ...]]] = [(0, 0, ())]
         while waiting:
             node, turns, tests = waiting.pop()

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from onnx import ModelProto, TensorProto, helper
+from onnx import ModelProto, helper
 from sklearn.base import is_classifier
 
-from gputree.export.columns import column_names, level_type, mixed_levels_error, unlike, used_columns
+from gputree.export.columns import column_names, unlike
 from gputree.export.onnx_graph import ML_DOMAIN, Graph, declare
+from gputree.export.onnx_inputs import encode_inputs, missing_text
 from gputree.export.onnx_routing import reach_leaves
 from gputree.reading.values import label_text
 from gputree.tree.ensemble import Ensemble
@@ -23,11 +24,7 @@ def to_onnx(model: Any, dtype: Any, feature_names: Sequence[str] | None) -> Mode
         raise ValueError(f"dtype must be float32 or float64; got {dtype!r}.")
     names = column_names(model._schema, feature_names)
     graph = Graph(unlike("value", names))
-    if all(column.kind == "number" for column in model._schema.columns):
-        inputs = [declare("X", dtype, ["rows", len(names)])]
-        X = graph("Cast", "X", to=TensorProto.DOUBLE)
-    else:
-        inputs, X = _encode_columns(graph, model, names, dtype)
+    inputs, X = encode_inputs(graph, model, names, dtype)
     outputs, taken = [], {each.name for each in inputs}
 
     def publish(name: str, value: str, kind: Any, *widths: int) -> None:
@@ -55,42 +52,20 @@ def to_onnx(model: Any, dtype: Any, feature_names: Sequence[str] | None) -> Mode
     else:
         publish("prediction", predicted, np.float64, model.n_outputs_)
     publish("leaves", graph("Sub", leaves, ensemble.router.roots), np.int64, len(ensemble.trees))
-    return helper.make_model(
+    proto = helper.make_model(
         graph.finish(inputs, outputs),
         producer_name="gputree",
         ir_version=_IR_VERSION,
         opset_imports=[helper.make_opsetid(*opset) for opset in _OPSETS.items()],
     )
+    helper.set_model_props(proto, {"missing_text": missing_text(model._schema)})
+    return proto
 
 
 def _labels(classes: np.ndarray) -> np.ndarray:
     """Numbers and booleans in their own type, and anything else as text."""
     typed = np.array(classes.tolist()) if classes.dtype == object else classes
     return typed if typed.dtype.kind in "biuf" else np.array([*map(label_text, classes)], object)
-
-
-def _encode_columns(graph: Graph, model: Any, names: list[str], dtype: Any) -> tuple[list[Any], str]:
-    """An input for each column, and the matrix of doubles that the trees read."""
-    if "" in names:
-        raise ValueError("An ONNX input cannot have an empty name. Pass feature_names.")
-    inputs, encoded, used = [], [], set(used_columns(model._ensemble.router.rules))
-    for j, (name, column) in enumerate(zip(names, model._schema.columns, strict=True)):
-        has_levels = column.kind in ("categorical", "ordered")
-        kind: Any = dtype if column.kind == "number" else np.float64
-        if has_levels:
-            if (of_levels := level_type(column)) is None and j in used:
-                raise mixed_levels_error("ONNX", name)
-            kind = object if of_levels in ("text", None) else of_levels
-        inputs.append(declare(name, kind, ["rows"]))
-        if j not in used:
-            values = graph("Expand", 0.0, graph("Shape", name))
-        elif has_levels:
-            codes = np.arange(len(column.levels), dtype=np.float64)
-            values = graph.look_up(name, np.array(column.levels, kind), codes, np.nan)
-        else:
-            values = graph("Cast", name, to=TensorProto.DOUBLE)
-        encoded.append(graph("Unsqueeze", values, [1]))
-    return inputs, graph("Concat", *encoded, axis=1)
 
 
 def _scores(graph: Graph, ensemble: Ensemble, leaves: str) -> str:

@@ -8,12 +8,15 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from gputree.export.columns import column_names, unlike, used_columns
+from gputree.export.sql_fields import Field
 from gputree.export.sql_tree import TreeCase
-from gputree.export.sql_values import Field, check_names, double, label
+from gputree.export.sql_values import check_names, double, label
 
 _MANY_NODES = 2000
+_MAX_LISTED = 500
+"""A threshold on categories is written as a list of them. Past this many in all, a column gets codes."""
 _MAX_TERMS = 200
-"""In one sum or conjunction. Both engines stop at a depth of 1,000, and SQLite counts a subquery's twice."""
+"""In one sum or AND. Both engines stop at a depth of 1,000, and SQLite counts a subquery's twice."""
 
 
 def to_sql(model: Any, output: str, dialect: str | None, feature_names: Sequence[str] | None) -> Any:
@@ -34,22 +37,31 @@ def to_sql(model: Any, output: str, dialect: str | None, feature_names: Sequence
 
 
 class _Writer:
+    """Writes a model's expressions. A "score" is a column of ``Ensemble.raw``."""
+
     def __init__(self, model: Any, dialect: str | None, feature_names: Sequence[str] | None) -> None:
         self.ensemble = model._ensemble
         names, used = column_names(model._schema, feature_names), used_columns(self.ensemble.router.rules)
         check_names(names, used)
         is_large = len(self.ensemble.router.children) > _MANY_NODES
         fields = {j: Field(names[j], model._schema.columns[j], dialect, is_large) for j in used}
-        self.guards = "".join(
-            f"WHEN {each.unreadable} THEN NULL\n" for each in fields.values() if each.unreadable
-        )
+        self.alias = unlike("score", names)
+        self.codes: list[str] = []
+        rules = self.ensemble.router.rules
+        is_threshold = (rules.feature >= 0) & ~np.isnan(rules.threshold)
+        n_thresholds = np.bincount(rules.feature[is_threshold], minlength=len(names))
+        for j, field in fields.items():
+            if model.handle_unknown == "error":
+                field.refuse_unknown_categories()
+            if field.categories and n_thresholds[j] * field.categories.count > _MAX_LISTED:
+                self.codes.append(field.use_codes(f"{self.alias}_code{j}"))
+        self.refusals = "".join(each for field in fields.values() for each in field.refusals)
         self.cases = [TreeCase(tree, fields) for tree in self.ensemble.trees]
         self.values = np.split(self.ensemble.values, self.ensemble.router.roots[1:])
-        self.alias = unlike("score", names)
 
     def leaves(self) -> list[str]:
         return [
-            self._guarded(case.giving(str, np.arange(len(values))))
+            self._finished(case.giving(str, np.arange(len(values))))
             for case, values in zip(self.cases, self.values, strict=True)
         ]
 
@@ -71,7 +83,7 @@ class _Writer:
                 scores, lambda raw: f"CASE WHEN {raw} > 0 THEN {labels[1]} ELSE {labels[0]} END"
             )
         if len(labels) == 1 or (len(self.cases) == 1 and self.ensemble.start is None):
-            return self._guarded(
+            return self._finished(
                 self.cases[0].giving(labels.__getitem__, self.values[0][:, scores].argmax(axis=1))
             )
         return self._over(scores, partial(_first_largest, labels))
@@ -90,7 +102,11 @@ class _Writer:
         return [double(start[score]), *(case.giving(double, values[:, 0]) for case, values in own)]
 
     def _over(self, scores: Sequence[int], formula: Callable[..., str]) -> str:
-        """A formula of raw scores. Long sums go in stages, in the model's order, to keep their bits."""
+        """``formula`` applied to these scores.
+
+        A long sum is cut into stages of a subquery, each of which adds to the total of the one before. The
+        trees are added in the model's order, so the sum is rounded as the model's is.
+        """
         if len(scores) > _MAX_TERMS:
             raise ValueError(
                 f"SQL cannot compare the scores of more than {_MAX_TERMS} classes in one expression."
@@ -99,7 +115,7 @@ class _Writer:
         is_mean = self.ensemble.start is None and len(self.cases) > 1
         finish = f"({{}} / {len(self.cases)})".format if is_mean else str
         if len(scores) == 1 and len(terms[0]) <= _MAX_TERMS:
-            return self._guarded(formula(finish("(" + "\n+ ".join(terms[0]) + ")")))
+            return self._finished(formula(finish("(" + "\n+ ".join(terms[0]) + ")")))
         stages: list[str] = []
         totals, source = [""] * len(scores), ""
         for first in range(0, len(terms[0]), _MAX_TERMS):
@@ -110,10 +126,13 @@ class _Writer:
             ]
             stages.append(f"{stage} AS (SELECT {', '.join(sums)}{source})")
             totals, source = [f"{stage}_{index}" for index in range(len(scores))], f" FROM {stage}"
-        return self._guarded(f"(WITH {', '.join(stages)}\nSELECT {formula(*map(finish, totals))}{source})")
+        return self._finished(f"(WITH {', '.join(stages)}\nSELECT {formula(*map(finish, totals))}{source})")
 
-    def _guarded(self, expression: str) -> str:
-        return f"CASE {self.guards}ELSE {expression} END" if self.guards else expression
+    def _finished(self, expression: str) -> str:
+        """The expression with the codes that it reads, and behind the tests for values to refuse."""
+        if self.codes:
+            expression = f"(SELECT {expression}\nFROM (SELECT {', '.join(self.codes)}) AS {self.alias}_codes)"
+        return f"CASE {self.refusals}ELSE {expression} END" if self.refusals else expression
 
 
 def _softmax(own: int, *scores: str) -> str:

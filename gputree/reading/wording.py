@@ -52,7 +52,7 @@ class Wording:
             left, right = f"{name} is not missing", f"{name} is missing"
         else:
             if column.kind == "ordered":
-                bound = repr(column.levels[math.floor(threshold)])
+                bound = repr(column.categories[math.floor(threshold)])
             elif self.float32 and column.kind == "number":
                 bound = float32_text(threshold)
             else:
@@ -62,7 +62,7 @@ class Wording:
 
     def category_sets(self, node: int, rank: int) -> tuple[str, str]:
         """The categories that a categorical rule sends left and right."""
-        categories = self.columns[self.rules.feature[rank, node]].levels
+        categories = self.columns[self.rules.feature[rank, node]].categories
         left, right = (
             "{" + joined([repr(categories[code]) for code in codes.tolist()], self.list_width) + "}"
             for codes in self.rules.levels(node, rank)

@@ -62,7 +62,7 @@ def leaves_of(model, X):
 
 
 def with_gaps(frame):
-    """The rows, and then the same with more gaps and an unseen level."""
+    """The rows, and then the same with more gaps and an unseen category."""
     blanked = frame.mask(np.random.default_rng(1).random(frame.shape) < 0.35)
     blanked.loc[::5, "wood"] = "unseen"
     return pd.concat([frame, blanked.astype({"dry": "boolean"})], ignore_index=True)
@@ -129,7 +129,7 @@ def _deep():
 
 def _odd_columns():
     rng = np.random.default_rng(0)
-    levels = {
+    categories = {
         'say "it\'s`"; --': ODD_TEXT,
         "true": ["a", "a\0", "a\0b", "\0"],
         "prediction": [0.1, 1, -2.5, 1e-300, 2**24 + 1],
@@ -137,9 +137,9 @@ def _odd_columns():
         "value0": [True, False],
         "木 {}": [30, 10, 20],
     }
-    codes = rng.integers(0, [len(each) for each in levels.values()], (300, len(levels)))
+    codes = rng.integers(0, [len(each) for each in categories.values()], (300, len(categories)))
     frame = pd.DataFrame(
-        {name: pd.Series(own).take(codes[:, j]).array for j, (name, own) in enumerate(levels.items())}
+        {name: pd.Series(own).take(codes[:, j]).array for j, (name, own) in enumerate(categories.items())}
     )
     frame["木 {}"] = pd.Categorical(frame["木 {}"], [30, 10, 20], ordered=True)
     model = model_named(
@@ -148,7 +148,7 @@ def _odd_columns():
         max_features=None,
         max_leaf_nodes=30,
         random_state=0,
-        categorical_features=list(levels)[:-1],
+        categorical_features=list(categories)[:-1],
         regularize_categories=False,
     ).fit(frame, codes.sum(axis=1) % 3)
     assert model.feature_importances_.all()
@@ -184,6 +184,26 @@ def case(name, table):
     model = fitted(name, X, y)
     assert model._ensemble.router.rules.flipped.any() == (name in WITH_SURROGATES)
     return model, on_thresholds(model, X) if table == "numbers" else with_gaps(X)
+
+
+RESPELLED = {
+    "letter case": (["ash", "Elm", "Érable", "fir "], ["ASH", "elm", "ÉRABLE", "érable", "fir", "oak"]),
+    "case tells some apart": (["ab", "AB", "İ", "i", "cd"], ["ab", "AB", "Ab", "ab ", "İ", "i", "CD"]),
+    "float32 at fit": (np.float32([0.1, 0.2, 0.7]), [0.1, 0.2, 0.7, 0.3]),
+    "float32 later": ([0.1, 0.2, 1 / 3], np.float32([0.1, 0.2, 1 / 3, 0.3])),
+    "ids that share a float32": ([2**24, 2**24 + 3, 5], [2**24, 2**24 + 1, 2**24 + 3, 2**24 + 4]),
+    "a final .0": (["1", "2.0", "07", "3+"], ["1.0", "2", "7", "3+"]),
+    "numbers and a word": ([1, 2, 3, "4+"], ["1", "2", "3.0", "4+", "5"]),
+}
+KNOWN_AND_UNKNOWN = [(["ash", "elm", None], "oak"), ([0.5, 2.0, np.nan], 3.0), ([2**60, 2**60 + 1], 7)]
+
+
+def one_leaf_each(kinds, **options):
+    """A tree on one categorical column, "kind"."""
+    model = model_named(
+        "DecisionTreeRegressor", categorical_features=["kind"], regularize_categories=False, **options
+    )
+    return model.fit(pd.DataFrame({"kind": kinds}), np.arange(len(kinds)))
 
 
 def assert_same_values(model, actual, expected):

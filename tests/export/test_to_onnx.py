@@ -9,18 +9,21 @@ from sklearn.exceptions import NotFittedError
 
 from tests.export.cases import (
     CASES,
+    KNOWN_AND_UNKNOWN,
+    RESPELLED,
     assert_same_values,
     by_output,
     case,
     leaves_of,
     model_named,
     on_thresholds,
+    one_leaf_each,
 )
 
 
-def feed(column, declared):
+def feed(column, declared, missing):
     if declared == "tensor(string)":
-        return column.to_numpy(object, na_value="?")
+        return column.to_numpy(object, na_value=missing)
     if column.dtype.kind == "M":
         column = column - pd.Timestamp(0, tz=column.dt.tz)
     if column.dtype.kind == "m":
@@ -36,7 +39,10 @@ def run(proto, X):
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(proto.SerializeToString(), options, ["CPUExecutionProvider"])
     is_frame = isinstance(X, pd.DataFrame)
-    inputs = {each.name: feed(X[each.name], each.type) if is_frame else X for each in session.get_inputs()}
+    missing = session.get_modelmeta().custom_metadata_map["missing_text"]
+    inputs = {
+        each.name: feed(X[each.name], each.type, missing) if is_frame else X for each in session.get_inputs()
+    }
     return session.run(None, inputs)
 
 
@@ -136,3 +142,32 @@ def test_byte_labels_are_their_text(dtype):
     X = np.array([[0.0], [1.0]])
     model = model_named("DecisionTreeClassifier").fit(X, np.array([b"oak", "ébène".encode()], dtype))
     assert run(model.to_onnx(), X)[0].tolist() == ["oak", "ébène"]
+
+
+@pytest.mark.parametrize(("fitted", "given"), RESPELLED.values(), ids=RESPELLED)
+def test_categories_match_as_in_predict(fitted, given):
+    assert_agrees(one_leaf_each(fitted), pd.DataFrame({"kind": given}))
+
+
+@pytest.mark.parametrize("handle_unknown", ["missing", "error"])
+def test_missing_text_is_no_category(handle_unknown):
+    kinds = ["", "None", "nan", "<missing>", " <MISSING>_", None]
+    model = one_leaf_each(kinds, handle_unknown=handle_unknown)
+    assert_agrees(model, pd.DataFrame({"kind": kinds}))
+
+
+@pytest.mark.parametrize(("known", "unknown"), KNOWN_AND_UNKNOWN)
+@pytest.mark.parametrize("options", [{}, {"min_samples_split": 99}], ids=["split", "unused"])
+def test_handle_unknown_error_stops_the_run(known, unknown, options):
+    model = one_leaf_each(known, **options).set_params(handle_unknown="error")
+    assert_agrees(model, pd.DataFrame({"kind": known}))
+    with pytest.raises(Exception, match="Column 'kind' holds a category not seen in fit"):
+        run(model.to_onnx(), pd.DataFrame({"kind": [known[0], unknown]}))
+
+
+def test_scores_too_close_for_probabilities_still_decide_the_label():
+    X = np.array([[0.0], [1.0]])
+    model = model_named("GradientBoostingClassifier", n_estimators=1, learning_rate=1e-20).fit(X, [0, 1])
+    labels, probabilities, _ = run(model.to_onnx(), X)
+    assert (probabilities == 0.5).all()
+    assert labels.tolist() == model.predict(X).tolist() == [0, 1]

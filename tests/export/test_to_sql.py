@@ -10,12 +10,15 @@ from sklearn.base import is_classifier
 from gputree.export.sql_values import double
 from tests.export.cases import (
     CASES,
+    KNOWN_AND_UNKNOWN,
+    RESPELLED,
     assert_same_values,
     by_output,
     case,
     leaves_of,
     model_named,
     on_thresholds,
+    one_leaf_each,
 )
 
 both_engines = pytest.mark.parametrize("engine", ["sqlite", "duckdb"])
@@ -33,7 +36,10 @@ def load(database, X):
     if isinstance(database, sqlite3.Connection):
         frame.to_sql("t", database, index=False)
     else:
-        database.from_df(frame).create("t")
+        # The oldest DuckDB that CI runs knows only the dtypes of pandas 2.
+        older = {"str": object, "timedelta64[us]": "timedelta64[ns]"}
+        dtypes = {name: older.get(dtype.name, dtype) for name, dtype in frame.dtypes.items()}
+        database.from_df(frame.astype(dtypes)).create("t")
 
 
 def select(database, expressions):
@@ -136,7 +142,7 @@ def test_durations():
 
 
 @both_engines
-def test_a_columns_collation_does_not_merge_levels(engine):
+def test_a_columns_collation_does_not_merge_categories(engine):
     frame = pd.DataFrame({"word": ["a", "A"]})
     model = model_named("DecisionTreeRegressor", regularize_categories=False).fit(frame, [0, 1])
     with connect(engine) as database:
@@ -191,16 +197,138 @@ def test_refusals():
 
 @both_engines
 @pytest.mark.parametrize("ordered", [False, True])
-def test_whole_number_categories_which_pandas_stores_as_text(engine, ordered):
-    frame = pd.DataFrame({"cylinders": pd.Categorical([4, 6, 8], ordered=ordered)})
+@pytest.mark.parametrize(
+    "numbers", [[4, 6, 8], [0.5, 1.5, 2.0], [0.1, 1 / 3, -1e-7 / 7], np.float32([0.1, 0.2, 1 / 3])], ids=str
+)
+def test_numeric_categories_which_pandas_stores_as_text(engine, ordered, numbers):
+    frame = pd.DataFrame({"dose": pd.Categorical(numbers, ordered=ordered)})
     model = model_named("DecisionTreeRegressor").fit(frame, [1, 3, 2])
     with connect(engine) as database:
         load(database, frame)
         assert_agrees(database, model, frame)
 
 
+def test_sqlite_gives_no_answer_where_its_text_has_merged_categories():
+    frame = pd.DataFrame({"kind": [0.3, 0.1 + 0.2]})
+    model = one_leaf_each(frame["kind"])
+    for stored, expected in ((frame, [[0], [1]]), (frame.astype("category"), [[None], [None]])):
+        with connect("sqlite") as database:
+            load(database, stored)
+            assert select(database, model.to_sql()).tolist() == expected
+
+
+@both_engines
+@pytest.mark.parametrize(
+    ("fitted", "given"),
+    [*RESPELLED.values(), (["ash", "elm", "fir"], [" aSh  ", "eLM"]), (["1", "2", "3+"], [1.0, 2.0, 4.0])],
+    ids=[*RESPELLED, "any case and spaces", "text stored as numbers"],
+)
+def test_categories_match_as_in_predict(engine, fitted, given):
+    frame = pd.DataFrame({"kind": given})
+    with connect(engine) as database:
+        load(database, frame)
+        assert_agrees(database, one_leaf_each(fitted), frame)
+
+
+@both_engines
+@pytest.mark.parametrize(("known", "unknown"), KNOWN_AND_UNKNOWN)
+def test_handle_unknown_error_gives_no_answer(engine, known, unknown):
+    model = one_leaf_each(known).set_params(handle_unknown="error")
+    expected = model.predict(pd.DataFrame({"kind": known})).tolist()
+    with connect(engine) as database:
+        load(database, pd.DataFrame({"kind": [*known, unknown]}))
+        assert select(database, model.to_sql())[:, 0].tolist() == [*expected, None]
+        if engine == "duckdb":
+            with pytest.raises(duckdb.Error, match="Column 'kind' holds a category not seen in fit"):
+                select(database, model.to_sql(dialect="duckdb"))
+            database.execute(f"DELETE FROM t WHERE position = {len(known)}")
+            assert select(database, model.to_sql(dialect="duckdb"))[:, 0].tolist() == expected
+
+
+def graded(grades, kind="DecisionTreeRegressor", **options):
+    """A model of an ordered column with gaps, and its rows."""
+    rng = np.random.default_rng(0)
+    codes = np.append(np.arange(len(grades)), np.full(len(grades) // 4, -1))
+    frame = pd.DataFrame({"grade": pd.Categorical.from_codes(codes, grades, ordered=True)})
+    frame["size"] = codes + rng.normal(size=len(codes))
+    return model_named(kind, random_state=0, **options).fit(frame, rng.integers(0, 3, len(codes))), frame
+
+
+def test_size_is_linear_in_ordered_categories():
+    small, large = (graded(np.arange(count))[0] for count in (100, 800))
+    assert len(large.to_sql()) / large.get_n_leaves() < 1.3 * len(small.to_sql()) / small.get_n_leaves()
+
+
+@both_engines
+@pytest.mark.parametrize("grades", [np.arange(60)[::-1] / 7, ["a", "A", *(f"g{j}" for j in range(58))]])
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [("DecisionTreeRegressor", {"missing": "surrogate"}), ("RandomForestClassifier", {"n_estimators": 2})],
+)
+def test_many_ordered_categories(engine, grades, kind, options):
+    model, frame = graded(grades, kind, **options)
+    assert "_code0" in model.to_sql()
+    frame = pd.concat([frame, frame[:5].assign(grade=grades[0] * 2)], ignore_index=True)
+    with connect(engine) as database:
+        load(database, frame)
+        assert_agrees(database, model, frame)
+
+
+def test_a_tree_on_few_ordered_categories_fits_a_generated_column():
+    model, frame = graded(["low", "middle", "high", "top"])
+    with connect("sqlite") as database:
+        load(database, frame)
+        database.execute(f"ALTER TABLE t ADD COLUMN score AS ({model.to_sql()})")
+        np.testing.assert_array_equal(select(database, "score")[:, 0], model.predict(frame))
+
+
+@pytest.mark.parametrize("clock", ["T10:30", " 10:30:15", "T10:30:15.000250"])
+def test_sqlite_reads_every_iso_offset(clock):
+    offsets = ["", "Z", "+00", "+0000", "+00:00", "-03", "+0530", "-0930", "-00:30", " +0100", "+14:00"]
+    texts = [f"2024-03-01{clock}{offset}" for offset in offsets]
+    times = pd.DataFrame({"when": pd.to_datetime(texts, utc=True, format="mixed")})
+    step = pd.Timedelta(1, "us")
+    around = pd.concat([times - step, times, times + step]).drop_duplicates()
+    model = model_named("DecisionTreeRegressor").fit(around, np.arange(len(around)))
+    with connect("sqlite") as database:
+        load(database, pd.DataFrame({"when": texts}))
+        assert_agrees(database, model, times, dialect="sqlite")
+
+
+def test_sqlite_gives_no_answer_for_what_is_no_iso_date():
+    model = model_named("DecisionTreeRegressor").fit(np.array([[0], [1]], "M8[D]"), [0, 1])
+    tails = [" 10:30:15 EST", " 10:30:15+1", " 10:30:99", " 25:00", " 10:30 PM", "T10:30+05:30:10"]
+    texts = ["now", "10:30", "2460000", *(f"2024-03-01{tail}" for tail in tails)]
+    with connect("sqlite") as database:
+        load(database, pd.DataFrame({"x0": texts}))
+        assert select(database, model.to_sql(dialect="sqlite")).tolist() == [[None]] * len(texts)
+
+
+def test_duckdb_does_not_guess_the_zone_of_a_model_without_one():
+    frame = pd.DataFrame({"when": pd.date_range("2024-03-01", periods=24, freq="h", tz="UTC", unit="us")})
+    naive = frame.assign(when=frame["when"].dt.tz_localize(None))
+    with_zone, without = (model_named("DecisionTreeRegressor").fit(X, range(24)) for X in (frame, naive))
+    with connect("duckdb") as database:
+        database.execute("SET TimeZone = 'Asia/Tokyo'")
+        load(database, frame)
+        assert_agrees(database, with_zone, frame, dialect="duckdb")
+        with pytest.raises(duckdb.Error, match="Column 'when' had no time zone at fit"):
+            select(database, without.to_sql(dialect="duckdb"))
+        database.execute("""ALTER TABLE t ALTER "when" TYPE TIMESTAMP USING "when" AT TIME ZONE 'UTC'""")
+        assert_agrees(database, without, naive, dialect="duckdb")
+
+
+@both_engines
+def test_byte_labels_are_their_text(engine):
+    X = np.array([[0.0], [1.0]])
+    model = model_named("DecisionTreeClassifier").fit(X, np.array([b"it's", "ébène".encode()]))
+    with connect(engine) as database:
+        load(database, X)
+        assert select(database, model.to_sql())[:, 0].tolist() == ["it's", "ébène"]
+
+
 def test_dates_as_categories_are_refused():
     frame = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=3)})
     model = model_named("DecisionTreeRegressor", categorical_features=["day"]).fit(frame, [1, 3, 2])
-    with pytest.raises(ValueError, match="levels of column 'day' are dates"):
+    with pytest.raises(ValueError, match="categories of column 'day' are dates"):
         model.to_sql(dialect="duckdb")
