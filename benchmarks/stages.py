@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from unittest.mock import patch
 
 from gputree.backends.cuda import CudaBackend
-from gputree.engine import criteria
+from gputree.engine import objectives
 from gputree.engine.level import Level
 from gputree.engine.record import Record
 
@@ -14,7 +14,7 @@ STAGES = {
     "presort": [(CudaBackend, "presort")],
     "sort per level": [(CudaBackend, "sort_segments")],
     "node statistics": [
-        (criterion, "describe") for criterion in (criteria.SquaredError, criteria.Gini, criteria.Newton)
+        (objective, "describe") for objective in (objectives.SquaredError, objectives.Gini, objectives.Newton)
     ],
     "scan": [(CudaBackend, "scan")],
     "histogram": [(CudaBackend, "histogram")],

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from gputree.typing import Array, ArrayModule
+from gputree.typing import ArrayModule, Floats, Hashes, Integers
 
 LN2 = 0.6931471805599453
 SUM_BITS = 60
@@ -15,18 +15,24 @@ _LN2_HEAD = 0.693145751953125  # few enough bits that a multiple of it is exact
 _LN2_TAIL = 1.4286068203094173e-06
 
 
-def power_of_two(exponent: Array) -> Array:
+def power_of_two(exponent: Integers) -> Floats:
     """``2.0 ** exponent`` for int64 exponents of normal numbers."""
     return ((exponent + 1023) << 52).view(np.float64)
 
 
-def scale_below(xp: ArrayModule, bound: Array, bits: int = SUM_BITS) -> Array:
+def scale_below(xp: ArrayModule, bound: Floats, bits: int = SUM_BITS) -> Floats:
     """The largest power of two that keeps ``bound * scale`` under ``2**bits``, short of overflow."""
     exponent = (bits + 1022) - (bound.view(np.int64) >> 52)
     return power_of_two(xp.minimum(exponent, 1022))
 
 
-def log(x: Array) -> Array:
+def quantise(xp: ArrayModule, values: Floats, scale: Floats | float) -> Integers:
+    """The integers nearest to ``values * scale``, for a scale from ``scale_below``."""
+    scaled = values * scale
+    return xp.rint(scaled, out=scaled).astype(np.int64)
+
+
+def log(x: Floats) -> Floats:
     """Natural logarithm of float64 values. It is finite at zero, so ``x * log(x)`` needs no special case."""
     bits = x.view(np.int64)
     exponent = bits - _SQRT_HALF_BITS
@@ -46,7 +52,7 @@ def log(x: Array) -> Array:
     return series
 
 
-def exp(xp: ArrayModule, x: Array) -> Array:
+def exp(xp: ArrayModule, x: Floats) -> Floats:
     """Exponential of float64 values, saturating at ``exp(+-700)``."""
     x = xp.clip(x, -700.0, 700.0)
     exponent = xp.rint(x * (1 / LN2))
@@ -61,7 +67,7 @@ def exp(xp: ArrayModule, x: Array) -> Array:
     return series
 
 
-def mix(seeds: Array, salt: Array | int) -> Array:
+def mix(seeds: Hashes, salt: Integers | int) -> Hashes:
     """A counter-based hash of uint64 ``seeds`` and non-negative ``salt``: the SplitMix64 finaliser."""
     step = np.uint64(salt + 1) if isinstance(salt, int) else (salt + 1).astype(np.uint64)
     with np.errstate(over="ignore"):
@@ -72,6 +78,6 @@ def mix(seeds: Array, salt: Array | int) -> Array:
     return state ^ (state >> np.uint64(31))
 
 
-def uniform(hashes: Array) -> Array:
+def uniform(hashes: Hashes) -> Floats:
     """Map uint64 hashes to [0, 1)."""
     return (hashes >> np.uint64(11)).astype(np.float64) * 2.0**-53

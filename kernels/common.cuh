@@ -16,6 +16,12 @@ __device__ __forceinline__ i64 make_cell(int rank, int slot) {
     return (i64)((u64)(unsigned)rank << 32 | (u64)slot);
 }
 
+struct SortedColumns {
+    const i64* cells;    // [column][slot]
+    const int* node_of;  // [slot]
+    i64 n_columns, n_nodes;
+};
+
 __device__ __forceinline__ int lane() { return threadIdx.x % WARP; }
 __device__ __forceinline__ i64 global_thread() { return (i64)blockIdx.x * THREADS + threadIdx.x; }
 

@@ -18,19 +18,16 @@ __device__ __forceinline__ i64 sort_key(double x) {
 // keys[column][row]. Neighbouring blocks take the same rows, so a row-major matrix is fetched only once.
 template <typename Real, typename Key>
 __global__ void __launch_bounds__(THREADS)
-    sort_keys(const Real* data, i64 row_step, i64 column_step, i64 n_rows, const i64* features, i64 n_columns,
-              Key* keys) {
-    const Matrix<Real> X = {data, row_step, column_step};
+    sort_keys(Matrix<Real> X, const i64* features, i64 n_columns, Key* keys) {
     const i64 column = blockIdx.x % n_columns, row = blockIdx.x / n_columns * THREADS + threadIdx.x;
-    if (row < n_rows) keys[column * n_rows + row] = sort_key(X.raw(row, features[column]));
+    if (row < X.n_rows) keys[column * X.n_rows + row] = sort_key(X.raw(row, features[column]));
 }
 
 // out[line][slot] = X[rows[slot], feature], where features holds one for each line or one for each result.
 template <typename Real>
 __global__ void __launch_bounds__(THREADS)
-    gather_values(const Real* data, i64 row_step, i64 column_step, const i64* rows, i64 n_slots,
-                  const i64* features, bool per_slot, i64 n_results, double* out) {
-    const Matrix<Real> X = {data, row_step, column_step};
+    gather_values(Matrix<Real> X, const i64* rows, i64 n_slots, const i64* features, bool per_slot,
+                  i64 n_results, double* out) {
     const i64 index = global_thread();
     if (index < n_results)
         out[index] = X.at(rows[index % n_slots], features[per_slot ? index : index / n_slots]);

@@ -1,17 +1,23 @@
 // Prefix sums across tiles in a single pass, by decoupled look-back.
 //
 // A chain has one word a tile: two status bits above a 62-bit wrapping sum. Status and sum travel in one
-// store, so no fence is needed. Chains and the ticket must be zero at launch.
+// store, so no fence is needed.
 #include "common.cuh"
 
 constexpr u64 OWN_SUM = 1ULL << 62;      // the word holds the tile's own sum
 constexpr u64 RUNNING_SUM = 2ULL << 62;  // the word holds the sum of all tiles up to this one
 constexpr u64 SUM_MASK = OWN_SUM - 1;
 
+// All zero at launch.
+struct Chains {
+    u64* ticket;
+    u64* words;  // [chain][tile]
+};
+
 // Blocks take their tiles in the order that they start, so a tile only ever waits for running blocks.
-__device__ __forceinline__ i64 take_ticket(u64* counter) {
+__device__ __forceinline__ i64 take_ticket(Chains chains) {
     __shared__ i64 ticket;
-    if (threadIdx.x == 0) ticket = (i64)atomicAdd(counter, 1ULL);
+    if (threadIdx.x == 0) ticket = (i64)atomicAdd(chains.ticket, 1ULL);
     __syncthreads();
     return ticket;
 }

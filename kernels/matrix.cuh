@@ -13,7 +13,7 @@ __device__ __forceinline__ double widen(float x) {
 template <typename Real>
 struct Matrix {
     const Real* data;
-    i64 row_step, column_step;
+    i64 n_rows, row_step, column_step;
 
     __device__ Real raw(i64 row, i64 column) const { return data[row * row_step + column * column_step]; }
     __device__ double at(i64 row, i64 column) const { return widen(raw(row, column)); }

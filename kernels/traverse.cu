@@ -3,17 +3,18 @@
 
 struct Router {
     const i64* children;      // [node][side]
-    const i64* feature;       // [rank][node]
-    const double* threshold;  // [rank][node]
-    const bool* flipped;      // [rank][node]
+    const i64* feature;       // [priority][node]
+    const double* threshold;  // [priority][node]
+    const bool* flipped;      // [priority][node]
     const bool* missing_left;
     const i64* level_keys;
     const bool* level_left;
-    i64 n_nodes, n_ranks, n_levels;
+    const i64* roots;
+    i64 n_nodes, n_rules, n_keys, n_roots;
 
     // The index of a key in level_keys, or -1.
-    __device__ i64 find_level(i64 key) const {
-        i64 low = 0, high = n_levels;
+    __device__ i64 find_key(i64 key) const {
+        i64 low = 0, high = n_keys;
         while (low < high) {
             const i64 middle = (low + high) / 2;
             if (level_keys[middle] < key)
@@ -21,19 +22,19 @@ struct Router {
             else
                 high = middle;
         }
-        return low < n_levels && level_keys[low] == key ? low : -1;
+        return low < n_keys && level_keys[low] == key ? low : -1;
     }
 
     template <typename Real>
     __device__ bool goes_left(const Matrix<Real>& X, i64 row, i64 node) const {
-        for (i64 rank = 0; rank < n_ranks; ++rank) {
-            const i64 rule = rank * n_nodes + node;
+        for (i64 priority = 0; priority < n_rules; ++priority) {
+            const i64 rule = priority * n_nodes + node;
             if (feature[rule] < 0) continue;
             const double x = X.at(row, feature[rule]);
             if (isnan(x)) continue;
-            if (!isnan(threshold[rule])) return (x <= threshold[rule]) != (rank > 0 && flipped[rule]);
-            const i64 level = find_level((node * n_ranks + rank) << 32 | (i64)x);
-            if (level >= 0) return level_left[level];
+            if (!isnan(threshold[rule])) return (x <= threshold[rule]) != (priority > 0 && flipped[rule]);
+            const i64 listed = find_key((node * n_rules + priority) << 32 | (i64)x);
+            if (listed >= 0) return level_left[listed];
         }
         return missing_left[node];
     }
@@ -45,23 +46,24 @@ struct Router {
     }
 };
 
-// Writes leaves[row][root], or else adds the leaves' values to sums[row], in the order of the roots.
+// Either the leaves, or the sums of their values in the order of the roots.
+struct WalkResult {
+    i64* leaves;           // [row][root], or null
+    const double* values;  // [node][width]
+    i64 width;
+    double* sums;  // [row][part][width]
+};
+
 // The roots take turns over n_parts parts of a row of the result, and a thread takes one part of one row.
 template <typename Real>
 __global__ void __launch_bounds__(THREADS)
-    traverse(const Real* data, i64 row_step, i64 column_step, i64 n_rows, const i64* children,
-             const i64* feature, const double* threshold, const bool* flipped, const bool* missing_left,
-             const i64* level_keys, const bool* level_left, i64 n_nodes, i64 n_ranks, i64 n_levels,
-             const i64* roots, i64 n_roots, i64 n_parts, i64* leaves, const double* values, i64 width,
-             double* sums) {
-    const Matrix<Real> X = {data, row_step, column_step};
-    const Router router = {children,   feature,    threshold, flipped, missing_left,
-                           level_keys, level_left, n_nodes,   n_ranks, n_levels};
-    const i64 row = global_thread() % n_rows, part = global_thread() / n_rows;
+    traverse(Matrix<Real> X, Router router, i64 n_parts, WalkResult out) {
+    const i64 row = global_thread() % X.n_rows, part = global_thread() / X.n_rows;
     if (part >= n_parts) return;
-    for (i64 root = part; root < n_roots; root += n_parts) {
-        const i64 leaf = router.leaf(X, row, roots[root]);
-        if (leaves) leaves[row * n_roots + root] = leaf;
-        for (i64 k = 0; k < width; ++k) sums[(row * n_parts + part) * width + k] += values[leaf * width + k];
+    for (i64 root = part; root < router.n_roots; root += n_parts) {
+        const i64 leaf = router.leaf(X, row, router.roots[root]);
+        if (out.leaves) out.leaves[row * router.n_roots + root] = leaf;
+        for (i64 k = 0; k < out.width; ++k)
+            out.sums[(row * n_parts + part) * out.width + k] += out.values[leaf * out.width + k];
     }
 }

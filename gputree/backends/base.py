@@ -12,14 +12,17 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from gputree.backends.channels import Channels
+from gputree.backends.gains import GainInputs, Missing
 from gputree.backends.routing import Router
-from gputree.backends.scores import Missing, Scores
 from gputree.backends.segments import Segments, Value
 from gputree.backends.tuning import Tuning
 from gputree.typing import Array, ArrayModule, Floats, Int8s, Int32s, Integers, Mask
 
 SLOT_MASK = 2**32 - 1
 MISSING_RANK = 2**31 - 1
+MISSING_CELL = MISSING_RANK << 32
+"""Cells from this one up hold a missing value."""
 MAX_SLOTS = 2**31 - 1
 
 Item = TypeVar("Item")
@@ -131,7 +134,7 @@ class FitPasses(ABC):
         self,
         cells: Integers,
         segments: Segments,
-        scores: Scores,
+        inputs: GainInputs,
         missing: Missing,
         directions: Int8s | None,
         *,
@@ -149,7 +152,13 @@ class FitPasses(ABC):
 
     @abstractmethod
     def histogram(
-        self, codes: Any, rows: Integers, segments: Segments, scores: Scores, places: Integers, out: Integers
+        self,
+        codes: Any,
+        rows: Integers,
+        segments: Segments,
+        channels: Channels,
+        places: Integers,
+        out: Integers,
     ) -> None:
         """Sum each node's rows into the zeros at ``out[:, places[node], column, bin]``; -1 skips it."""
 

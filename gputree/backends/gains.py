@@ -1,199 +1,183 @@
-"""The gain formulas over arrays of candidates. kernels/gains.cuh makes the same operations in the same order.
+"""What the passes need of an objective, and the steps from a candidate's sums to its gain.
 
-``left`` and ``whole`` hold, channel by channel, the sums of a candidate's left rows and of all the rows that
-it divides. ``at`` takes an array over the nodes to one that broadcasts against the candidates.
+A *candidate* is one way to divide a node's rows in two. Candidates come in arrays of any shape, along with a
+function ``at`` that takes an array over the nodes to one that broadcasts against them.
 """
 
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from enum import IntEnum
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from gputree.backends.scores import NO_GAIN, Formula, Scores
-from gputree.portable_math import log
-from gputree.typing import Array, ArrayModule
+from gputree.backends.channels import Channels
+from gputree.typing import Array, ArrayModule, Floats, Int8s, Integers, Mask
 
-ENTROPY_UNITS = 2.0**55
-NEWTON_NOISE = 2.0**-40
-"""A Newton gain under this share of the parent's score is rounding error."""
+NO_GAIN = -1.0
+"""Stands for "no candidate". A candidate's gain is never negative."""
 
 At = Callable[[Array], Array]
-Terms = Sequence[Array]
+ClassTerms = Sequence[Integers]
 
 
-def real(integers: Array) -> Array:
+class Missing(IntEnum):
+    """Where a scan puts the rows that lack the column's feature."""
+
+    RIGHT = 0
+    LEFT = 1
+    IGNORED = 2
+
+
+def real(integers: Integers) -> Floats:
     return integers.astype(np.float64)
 
 
-def deviance(ratio: Array) -> Array:
-    """Half the Poisson deviance of ``ratio`` from 1."""
-    result = log(ratio)
-    result *= ratio
-    result -= ratio - 1.0
-    return result
+class Sides(NamedTuple):
+    """One channel of some candidates: its sum over the left rows, and over all the rows that are divided."""
+
+    left: Integers
+    whole: Integers
+
+    @property
+    def right(self) -> Integers:
+        return self.whole - self.left
+
+    def as_floats(self) -> tuple[Floats, Floats, Floats]:
+        """Left, right and whole."""
+        return real(self.left), real(self.right), real(self.whole)
+
+    def both_reach(self, least: Integers | int) -> Mask:
+        return (self.left >= least) & (self.left <= self.whole - least)
 
 
-def entropy_term(weight: Array, scale: Array) -> Array:
-    """``p * log(p)`` in fixed point, where ``p`` is the share ``weight * scale`` of the node."""
-    share = weight * scale
-    term = log(share)
-    term *= share
-    term *= ENTROPY_UNITS
-    return term.astype(np.int64)
+class Candidates(NamedTuple):
+    """What a gain is computed from."""
+
+    xp: ArrayModule
+    at: At
+    weight: Sides
+    sums: list[Sides]
+    """One for each line of ``Channels.amounts``."""
+    terms: Sequence[tuple[ClassTerms, ClassTerms]]
+    """For each output of a ``ClassGain``: the terms of the candidate, and of leaving the rows undivided."""
 
 
-def class_terms(
-    formula: Formula, left: Array, right: Array, scale: Array, is_majority: Array | None
-) -> Terms:
-    """What one class adds to a candidate's statistics. Terms are integers, so they sum alike in any order."""
-    if formula == Formula.ENTROPY:
-        return (entropy_term(left, scale) + entropy_term(right, scale),)
-    if is_majority is None:
-        return left * left, right * right
-    # Rounded squares are precise only relative to the largest, so the majority stays apart and exact.
-    scale = scale * ~is_majority
-    small_left, small_right = left * scale, right * scale
-    small_left *= small_left
-    small_right *= small_right
-    return small_left.astype(np.int64), small_right.astype(np.int64), left * is_majority
+class Gain(ABC):
+    """An objective's formula, as a dataclass of its parameters. Arrays among them end in an axis of nodes.
 
-
-def _summed_terms(xp: ArrayModule, scores: Scores, at: At, output: int, left: Array, whole: Array) -> Terms:
-    scale = None if scores.factors is None else at(scores.factors[output])
-    is_majority = None
-    if scores.majority is not None:
-        classes = xp.arange(scores.n_classes).reshape((-1,) + (1,) * (left.ndim - 1))
-        is_majority = classes == at(scores.majority[output])
-    return [term.sum(axis=0) for term in class_terms(scores.formula, left, whole - left, scale, is_majority)]
-
-
-def _gini_loss(weight: Array, squares: Array, majority: Array | None, unit: Array) -> Array:
-    if majority is None:
-        loss = real(weight * weight - squares)
-    else:
-        loss = real(weight - majority) * real(weight + majority) - squares * unit
-    loss /= real(weight)
-    return loss
-
-
-def _class_gain(
-    formula: Formula, terms: Terms, whole: Terms, scale: Array, left: Array, right: Array, total: Array
-) -> Array:
-    if formula == Formula.ENTROPY:
-        rest = (
-            entropy_term(left, scale) + entropy_term(right, scale) + (whole[0] - entropy_term(total, scale))
-        )
-        return real(terms[0] - rest)
-    majorities, unit = [None] * 3, None
-    if scale is not None:
-        majorities, unit = [terms[2], whole[2] - terms[2], whole[2]], 1.0 / (scale * scale)
-    loss = _gini_loss(left, terms[0], majorities[0], unit)
-    loss += _gini_loss(right, terms[1], majorities[1], unit)
-    return _gini_loss(total, whole[0], majorities[2], unit) - loss
-
-
-def _output_gain(
-    scores: Scores, left_sum: Array, whole_sum: Array, left: Array, right: Array, total: Array
-) -> Array:
-    if scores.formula == Formula.QUADRATIC:
-        excess = real(left_sum)
-        excess -= left * (whole_sum / total)
-        excess *= excess
-        return excess
-    right_sum = real(whole_sum - left_sum)
-    if scores.formula == Formula.POISSON:
-        mean = whole_sum / total
-        gain = deviance(real(left_sum) / (left * mean))
-        gain *= left
-        gain += deviance(right_sum / (right * mean)) * right
-        gain *= mean
-        return gain
-    gain, parent = real(left_sum), real(whole_sum)
-    gain *= gain
-    gain /= left + scores.l2
-    right_sum *= right_sum
-    right_sum /= right + scores.l2
-    gain += right_sum
-    gain -= parent * parent / (total + scores.l2) * (1.0 + NEWTON_NOISE)
-    return gain
-
-
-def sizes_allowed(scores: Scores, at: At, left: Sequence[Array], whole: Sequence[Array]) -> Array:
-    """Whether both sides are large enough to be leaves."""
-    allowed = (left[0] >= scores.min_rows) & (left[0] <= whole[0] - scores.min_rows)
-    if scores.min_weight is not None:
-        least, weight = at(scores.min_weight), scores.weight_channel
-        allowed = allowed & (left[weight] >= least) & (left[weight] <= whole[weight] - least)
-    return allowed
-
-
-def order_allowed(bounds: Array, at: At, left_value: Array, right_value: Array, directions: Array) -> Array:
-    """Whether the children's values respect a monotonic constraint."""
-    lower, upper = at(bounds[0]), at(bounds[1])
-    inside = (left_value >= lower) & (left_value <= upper) & (right_value >= lower) & (right_value <= upper)
-    return (directions == 0) | (inside & ((right_value - left_value) * directions >= 0))
-
-
-def split_gains(
-    xp: ArrayModule,
-    scores: Scores,
-    at: At,
-    left: Sequence[Array],
-    whole: Sequence[Array],
-    directions: Array | None = None,
-    terms: Sequence[tuple[Terms, Terms]] | None = None,
-) -> tuple[Array, Array]:
-    """Each candidate's gain, and whether it is allowed; the gain of one that is not is meaningless.
-
-    A caller that has summed the class terms of ``left`` and ``whole`` itself passes them, output by output.
+    kernels/objectives.cuh has a struct with the same name and members, which makes the same operations in
+    the same order.
     """
-    allowed = sizes_allowed(scores, at, left, whole)
-    formula, first_sum = scores.formula, scores.sum_channels.start
-    left_weight, weight = left[scores.weight_channel], whole[scores.weight_channel]
-    if formula == Formula.AGREEMENT:
-        return real(weight + abs(2 * left[first_sum] - whole[first_sum])), allowed
 
-    right_weight = weight - left_weight
-    parts = []
-    for output, classes in enumerate(scores.class_channels):
-        if terms is None:
-            own = _summed_terms(xp, scores, at, output, left[classes], whole[classes])
-            parent = _summed_terms(xp, scores, at, output, whole[classes], whole[classes])
-        else:
-            own, parent = terms[output]
-        scale = None if scores.factors is None else at(scores.factors[output])
-        parts.append(_class_gain(formula, own, parent, scale, left_weight, right_weight, weight))
-    if scores.labels is None:
-        left_weight, right_weight, weight = real(left_weight), real(right_weight), real(weight)
-        for output, channel in enumerate(scores.sum_channels):
-            parts.append(
-                _output_gain(scores, left[channel], whole[channel], left_weight, right_weight, weight)
-            )
-            if scores.factors is not None:
-                parts[-1] *= at(scores.factors[output])
-            if formula == Formula.POISSON:
-                allowed = allowed & (left[channel] > 0) & (left[channel] < whole[channel])
+    @abstractmethod
+    def score(self, candidates: Candidates, allowed: Mask) -> tuple[Floats, Mask]:
+        """Each candidate's gain, and ``allowed`` less any that the objective refuses."""
 
-    gain = parts[0]
-    for part in parts[1:]:
-        gain += part
-    if formula == Formula.QUADRATIC:
-        gain *= weight / (left_weight * right_weight)
-    elif formula == Formula.NEWTON:
-        allowed = allowed & (gain > 0)
-    else:
-        xp.maximum(gain, 0.0, out=gain)
-
-    if directions is not None:
-        left_sum, right_sum = left[first_sum], whole[first_sum] - left[first_sum]
-        allowed = allowed & order_allowed(
-            scores.bounds, at, left_sum / left_weight, right_sum / right_weight, directions
-        )
-    return gain, allowed
+    def take(self, nodes: Integers) -> Self:
+        """The formula for some of the nodes."""
+        arrays = {name: own.take(nodes, axis=-1) for name, own in vars(self).items() if np.ndim(own)}
+        return type(self)(**vars(self) | arrays)
 
 
-def allowed_gains(
-    xp: ArrayModule, scores: Scores, at: At, left: Array, whole: Array, directions: Array | None = None
-) -> Array:
-    """Each candidate's gain, or NO_GAIN."""
-    gain, allowed = split_gains(xp, scores, at, left, whole, directions)
-    return xp.where(allowed, gain, NO_GAIN)
+class ClassGain(Gain):
+    """A formula over sums of *terms*, to which each class adds independently of the others.
+
+    Terms are integers. So they sum alike in any order, and a scan can update them one row at a time.
+    """
+
+    def class_parameters(self, at: At, output: int, labels: Array) -> tuple[Array, ...]:
+        """What ``class_terms`` needs to know of these classes."""
+        return ()
+
+    @abstractmethod
+    def class_terms(self, left: Integers, right: Integers, *parameters: Array) -> ClassTerms:
+        """The terms of a class that has these weights on the two sides."""
+
+    @abstractmethod
+    def of_output(self, at: At, output: int, weight: Sides, terms: ClassTerms, whole: ClassTerms) -> Floats:
+        """One output's gain, from the summed terms of the candidates and of the undivided rows."""
+
+    def score(self, candidates: Candidates, allowed: Mask) -> tuple[Floats, Mask]:
+        at, weight = candidates.at, candidates.weight
+        gain, *others = (self.of_output(at, i, weight, *terms) for i, terms in enumerate(candidates.terms))
+        for other in others:
+            gain += other
+        return candidates.xp.maximum(gain, 0.0, out=gain), allowed
+
+    def largest_term(self, weight: int) -> int | None:
+        """A bound on the summed terms of a node of this weight, if they are two and never negative."""
+        return None
+
+
+class Limits(NamedTuple):
+    """What both sides of a candidate must satisfy."""
+
+    min_rows: int = 1
+    min_weight: Integers | None = None
+    """(nodes,)."""
+    value_range: Floats | None = None
+    """(2, nodes): the least and the greatest first sum over the weight, for a monotonic split."""
+
+    def take(self, nodes: Integers) -> Limits:
+        arrays: list[Array | None] = [self.min_weight, self.value_range]
+        return Limits(self.min_rows, *(None if own is None else own.take(nodes, axis=-1) for own in arrays))
+
+    def allow_sizes(self, at: At, n_rows: Sides, weight: Sides) -> Mask:
+        allowed = n_rows.both_reach(self.min_rows)
+        return allowed if self.min_weight is None else allowed & weight.both_reach(at(self.min_weight))
+
+    def allow_values(self, at: At, left: Floats, right: Floats, directions: Int8s) -> Mask:
+        """Whether the values of the two sides respect a monotonic constraint."""
+        assert self.value_range is not None
+        lower, upper = at(self.value_range[0]), at(self.value_range[1])
+        inside = (left >= lower) & (left <= upper) & (right >= lower) & (right <= upper)
+        return (directions == 0) | (inside & ((right - left) * directions >= 0))
+
+
+class GainInputs(NamedTuple):
+    """All that decides the gains of a level's candidates."""
+
+    channels: Channels
+    formula: Gain
+    limits: Limits = Limits()
+
+    def score(
+        self,
+        xp: ArrayModule,
+        at: At,
+        left: Integers | Sequence[Integers],
+        whole: Integers | Sequence[Integers],
+        directions: Int8s | None,
+        terms: Sequence[tuple[ClassTerms, ClassTerms]] = (),
+    ) -> tuple[Floats, Mask]:
+        """Each candidate's gain, and whether it is allowed; the gain of one that is not is meaningless.
+
+        ``left`` and ``whole`` are stacked channels. A caller that has summed the class ``terms`` itself
+        leaves the classes out of them.
+        """
+        own, divided = self.channels.named(left), self.channels.named(whole)
+        weight, sums = Sides(own.weight, divided.weight), list(map(Sides, own.sums, divided.sums))
+        terms = terms or [
+            self._terms(xp, at, output, classes)
+            for output, classes in enumerate(map(Sides, own.classes, divided.classes))
+        ]
+        allowed = self.limits.allow_sizes(at, Sides(own.n_rows, divided.n_rows), weight)
+        gains, allowed = self.formula.score(Candidates(xp, at, weight, sums, terms), allowed)
+        if directions is not None:
+            values = sums[0].left / weight.left, sums[0].right / weight.right
+            allowed = allowed & self.limits.allow_values(at, *values, directions)
+        return gains, allowed
+
+    def _terms(self, xp: ArrayModule, at: At, output: int, classes: Sides) -> tuple[ClassTerms, ClassTerms]:
+        formula = self.formula
+        assert isinstance(formula, ClassGain)
+        labels = xp.arange(len(classes.left)).reshape((-1,) + (1,) * (classes.left.ndim - 1))
+        parameters = formula.class_parameters(at, output, labels)
+
+        def summed(left: Integers) -> ClassTerms:
+            return [term.sum(axis=0) for term in formula.class_terms(left, classes.whole - left, *parameters)]
+
+        return summed(classes.left), summed(classes.whole)

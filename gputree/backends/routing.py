@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from gputree.typing import Array, ArrayModule, Floats, Integers
+from gputree.typing import Array, ArrayModule, Floats, Integers, Mask
 
 UNDEFINED = -2
 """The feature and threshold of a rule that does not exist, as in scikit-learn's leaves."""
@@ -26,31 +26,32 @@ class MatrixReader(Protocol):
 
 @dataclass(frozen=True)
 class Rules:
-    """Each node's rules in the order that they are tried: the split (rank 0), then its surrogates.
+    """Each node's rules in the order that they are tried: the split, then its surrogates.
 
-    A numeric rule sends ``x <= threshold`` left, or right if it is flipped. A categorical rule has a NaN
-    threshold and lists its levels. A missing value or an unlisted level passes to the next rule, and after
-    the last one follows ``missing_left``.
+    A rule's place in that order is its *priority*, which is 0 for the split. A numeric rule sends
+    ``x <= threshold`` left, or right if it is flipped. A categorical rule has a NaN threshold and lists its
+    categories. A missing value or an unlisted category passes to the next rule, and after the last one
+    follows ``missing_left``. The fields' names are part of the file format.
     """
 
-    feature: Array
-    """int64 (ranks, nodes)."""
-    threshold: Array
-    """float64 (ranks, nodes)."""
-    flipped: Array
-    """bool (ranks, nodes)."""
-    agreement: Array
-    """float64 (ranks, nodes): the share of the weight on which a surrogate agrees with the split."""
-    missing_left: Array
-    """bool (nodes,)."""
-    level_keys: Array
-    """Sorted int64: ``(node * ranks + rank) << 32 | code`` for each listed level."""
-    level_left: Array
-    """bool, the side of each of ``level_keys``."""
+    feature: Integers
+    """(rules, nodes)."""
+    threshold: Floats
+    """(rules, nodes)."""
+    flipped: Mask
+    """(rules, nodes)."""
+    agreement: Floats
+    """(rules, nodes): the share of the weight on which a surrogate agrees with the split."""
+    missing_left: Mask
+    """(nodes,)."""
+    level_keys: Integers
+    """Ascending: ``(node * rules + priority) << 32 | code`` for each listed category."""
+    level_left: Mask
+    """The side of each of ``level_keys``."""
 
     @classmethod
-    def blank(cls, xp: ArrayModule, n_ranks: int, n_nodes: int) -> Rules:
-        shape = n_ranks, n_nodes
+    def blank(cls, xp: ArrayModule, n_rules: int, n_nodes: int) -> Rules:
+        shape = n_rules, n_nodes
         return cls(
             feature=xp.full(shape, UNDEFINED, dtype=np.int64),
             threshold=xp.full(shape, UNDEFINED, dtype=np.float64),
@@ -63,7 +64,7 @@ class Rules:
 
     @classmethod
     def concatenate(cls, xp: ArrayModule, parts: Sequence[Rules]) -> Rules:
-        """Join the rules of consecutive runs of nodes, which have the same number of ranks."""
+        """Join the rules of consecutive runs of nodes, which have the same number of rules each."""
         arrays = {item.name: [getattr(part, item.name) for part in parts] for item in fields(cls)}
         first_rule = 0
         for index, part in enumerate(parts):
@@ -75,66 +76,62 @@ class Rules:
     def convert(self, function: Callable[[Array], Array]) -> Rules:
         return Rules(**{item.name: function(getattr(self, item.name)) for item in fields(self)})
 
-    def take(self, xp: ArrayModule, nodes: Array) -> Rules:
-        """The rules of the given nodes. Only a node that lists no level may be taken twice."""
+    def take(self, xp: ArrayModule, nodes: Integers) -> Rules:
+        """The rules of the given nodes. Only a node that lists no category may be taken twice."""
         keys, sides = self.level_keys, self.level_left
         if keys.size:
-            n_ranks, n_nodes = self.feature.shape
+            n_rules, n_nodes = self.feature.shape
             renumbered = xp.full(n_nodes, -1, dtype=np.int64)
             renumbered[nodes] = xp.arange(len(nodes))
-            old = (keys >> 32) // n_ranks
+            old = (keys >> 32) // n_rules
             new = renumbered.take(old)
             kept = xp.flatnonzero(new >= 0)
-            keys = (keys + (((new - old) * n_ranks) << 32)).take(kept)
+            keys = (keys + (((new - old) * n_rules) << 32)).take(kept)
             order = keys.argsort(kind="stable")
             keys, sides = keys.take(order), sides.take(kept.take(order))
-        per_node = (self.feature, self.threshold, self.flipped, self.agreement, self.missing_left)
-        feature, threshold, flipped, agreement, missing_left = (
-            array.take(nodes, axis=-1) for array in per_node
-        )
-        return Rules(feature, threshold, flipped, agreement, missing_left, keys, sides)
+        per_node: list[Any] = [self.feature, self.threshold, self.flipped, self.agreement, self.missing_left]
+        return Rules(*[array.take(nodes, axis=-1) for array in per_node] + [keys, sides])
 
-    def levels(self, node: int, rank: int = 0) -> tuple[Array, Array]:
+    def levels(self, node: int, priority: int = 0) -> tuple[Integers, Integers]:
         """The codes that one categorical rule sends left, and those that it sends right."""
-        rule = int(node) * len(self.feature) + rank
+        rule = int(node) * len(self.feature) + priority
         listed = slice(*self.level_keys.searchsorted([rule << 32, (rule + 1) << 32]))
         codes, left = self.level_keys[listed] & CODE_MASK, self.level_left[listed]
         return codes[left], codes[~left]
 
     def decide(
-        self, backend: MatrixReader, X: Array, rows: Array, nodes: Array, rank: int
-    ) -> tuple[Array, Array]:
-        """Whether each row's rule of this rank sends it left, and whether it decides at all."""
+        self, backend: MatrixReader, X: Array, rows: Integers, nodes: Integers, priority: int
+    ) -> tuple[Mask, Mask]:
+        """Whether each row's rule of this priority sends it left, and whether it decides at all."""
         xp = backend.xp
-        feature, threshold = self.feature[rank].take(nodes), self.threshold[rank].take(nodes)
+        feature, threshold = self.feature[priority].take(nodes), self.threshold[priority].take(nodes)
         x = backend.values(X, rows, xp.maximum(feature, 0))
         left = x <= threshold
         decided = left | (x > threshold)
         if self.level_keys.size:
             asked = xp.flatnonzero(xp.isnan(threshold) & ~xp.isnan(x))
-            keys = ((nodes.take(asked).astype(np.int64) * len(self.feature) + rank) << 32) | x.take(
-                asked
-            ).astype(np.int64)
+            rule = nodes.take(asked).astype(np.int64) * len(self.feature) + priority
+            keys = rule << 32 | x.take(asked).astype(np.int64)
             found = xp.minimum(xp.searchsorted(self.level_keys, keys), self.level_keys.size - 1)
             decided[asked] = self.level_keys.take(found) == keys
             left[asked] = self.level_left.take(found)
-        if rank:
-            left ^= self.flipped[rank].take(nodes)
+        if priority:
+            left ^= self.flipped[priority].take(nodes)
             decided &= feature >= 0
         return left, decided
 
     def fall_back(
-        self, backend: MatrixReader, X: Array, rows: Array, nodes: Array, left: Array, decided: Array
-    ) -> Array:
+        self, backend: MatrixReader, X: Array, rows: Integers, nodes: Integers, left: Mask, decided: Mask
+    ) -> Mask:
         """Complete what the splits have decided with the surrogates, and then the default side."""
         xp = backend.xp
         left = (left & decided) | (self.missing_left.take(nodes) & ~decided)
         if len(self.feature) > 1:
             waiting = xp.flatnonzero(~decided)
-            for rank in range(1, len(self.feature)):
+            for priority in range(1, len(self.feature)):
                 if not waiting.size:
                     break
-                side, decided = self.decide(backend, X, rows.take(waiting), nodes.take(waiting), rank)
+                side, decided = self.decide(backend, X, rows.take(waiting), nodes.take(waiting), priority)
                 left[waiting] = xp.where(decided, side, left.take(waiting))
                 waiting = waiting[~decided]
         return left
@@ -145,9 +142,9 @@ class Router:
     """The nodes of one or more trees, as host arrays, for prediction."""
 
     rules: Rules
-    children: Array
-    """int64 (nodes, 2), left then right. A leaf is its own child."""
-    roots: Array
-    depths: Array
+    children: Integers
+    """(nodes, 2), left then right. A leaf is its own child."""
+    roots: Integers
+    depths: Integers
     prepared: dict[Any, Any] = field(default_factory=dict)
     """What each backend has derived from this router, kept for its next call."""

@@ -18,8 +18,8 @@ from gputree.boosting.sampling import Rows, draw_bag
 from gputree.boosting.statistics import ValuesByLeaf, mean
 from gputree.boosting.stopping import EarlyStopping
 from gputree.engine import Settings, Table, grow
-from gputree.engine.criteria import Newton
 from gputree.engine.level import relative_weights
+from gputree.engine.objectives import Newton
 from gputree.portable_math import mix
 from gputree.training.batches import TreeSize, plan_batches
 from gputree.tree.pruning import prune
@@ -205,7 +205,7 @@ class Booster:
             descents = descents * weights
             hessians = weights[None] if hessians is None else hessians * weights
         rows, unit = self.all_rows if bag is None else bag, self.train.weight_unit
-        criterion, roots = Newton.with_roots(
+        objective, roots = Newton.with_roots(
             self.backend, rows, descents, hessians, seeds, self.rounds.l2 / unit
         )
         del descents, hessians
@@ -213,7 +213,7 @@ class Booster:
         trees = [
             tree
             for batch in self.batches
-            for tree in grow(self.table, criterion, roots[batch], self.settings)
+            for tree in grow(self.table, objective, roots[batch], self.settings)
         ]
         return [prune(tree, self.rounds.ccp_alpha) for tree in trees]
 

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from gputree.backends.base import SLOT_MASK, Backend
 from gputree.data.arrays import count_each
-from gputree.portable_math import SUM_BITS, scale_below
+from gputree.engine.quantiles import values_reaching
+from gputree.portable_math import SUM_BITS, quantise, scale_below
 from gputree.typing import ArrayModule
 
 _ROUNDING = 2.0**-40
@@ -21,7 +22,7 @@ def _fixed_point(
 ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
     """The values as integers whose sum cannot overflow, and the factor, of shape (1,), that made them."""
     scale = scale_below(xp, abs(values).max(keepdims=True), SUM_BITS - len(values).bit_length())
-    return xp.rint(values * scale).astype(np.int64), scale
+    return quantise(xp, values, scale), scale
 
 
 def mean(
@@ -53,7 +54,7 @@ class ValuesByLeaf:
     segments : Segments
         Where each leaf's rows lie in ``values`` and ``weights``.
     values, weights : arrays of shape (rows,)
-        The weights are integers, in a unit of each leaf's own.
+        The weights are integers, in a unit of each leaf's own, or None if they are all equal.
     """
 
     def __init__(
@@ -74,13 +75,13 @@ class ValuesByLeaf:
         self.leaves = np.flatnonzero(sizes)
         self.segments = segments = backend.segments(backend.put(sizes[self.leaves]), len(values))
         self.values = values.take(order)
-        if weights is None:
-            self.weights, self._scales = xp.ones(len(values), dtype=np.int64), 1.0
-        else:
+        self.weights, self._totals = None, segments.sizes
+        self._scales: NDArray[np.float64] | float = 1.0
+        if weights is not None:
             weights = weights.take(order)
             self._scales = scale_below(xp, segments.max(weights) * len(values))
-            self.weights = xp.rint(weights * segments.spread(self._scales)).astype(np.int64)
-        self._totals = segments.sum(self.weights)
+            self.weights = quantise(xp, weights, segments.spread(self._scales))
+            self._totals = segments.sum(self.weights)
 
     def total_weights(self) -> NDArray[np.float64]:
         """Each leaf's weight, in the unit of the weights that were given."""
@@ -88,14 +89,11 @@ class ValuesByLeaf:
 
     def quantiles(self, share: float) -> NDArray[np.float64]:
         """Each leaf's least value with this share of the leaf's weight at or below it."""
-        xp, segments, totals = self.xp, self.segments, self._totals
-        needed = xp.ceil(totals * (share * (1 - _ROUNDING))).astype(np.int64)
-        needed += totals.cumsum() - totals
-        reached = xp.searchsorted(self.weights.cumsum(), needed)
-        return self.values.take(xp.clip(reached, segments.starts, segments.ends - 1))
+        needed = self.xp.ceil(self._totals * (share * (1 - _ROUNDING))).astype(np.int64)
+        return values_reaching(self.segments, self.values, self.weights, needed)[0]
 
     def means(self, others: NDArray[np.float64]) -> NDArray[np.float64]:
         """Each leaf's weighted mean of ``others``, whose rows are in the order of ``values``."""
-        shares = self.weights / self.segments.spread(self._totals)
+        shares = (1 if self.weights is None else self.weights) / self.segments.spread(self._totals)
         integers, scale = _fixed_point(self.xp, others * shares)
         return self.segments.sum(integers) / scale

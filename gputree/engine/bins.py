@@ -3,13 +3,13 @@
 import numpy as np
 
 from gputree.backends.base import MISSING_RANK, SLOT_MASK, Backend
-from gputree.typing import Array
+from gputree.typing import Array, Floats, Integers, Mask
 
 _FEWEST_ROWS, _FEWEST_COLUMNS = 5000, 6
 """Below these, a second kind of search costs an exact fit more than it saves."""
 
 
-def _quantile_ends(backend: Backend, ranks: Array, n_bins: int) -> Array:
+def _quantile_ends(backend: Backend, ranks: Integers, n_bins: int) -> Integers:
     """Where each bin ends in a sorted column of more than ``n_bins`` distinct values, as a host array.
 
     Bins end at quantiles of the rows, after the last row of the quantile's value. A *heavy* value, such as
@@ -21,12 +21,14 @@ def _quantile_ends(backend: Backend, ranks: Array, n_bins: int) -> Array:
     fixed_ends = np.array([len(ranks)])
     while True:
         n_parts = n_bins - len(fixed_ends) + 1
+        # Take the quantiles among the light rows, then step over the heavy rows before each.
         skipped = np.concatenate([[0], (heavy_stops - heavy_starts).cumsum()])
         among_light = (np.arange(1, n_parts) * (len(ranks) - skipped[-1]) - 1) // n_parts
         positions = among_light + skipped[(heavy_starts - skipped[:-1]).searchsorted(among_light, "right")]
         quantiles = ranks.take(backend.put(positions))
         stops = backend.get(xp.searchsorted(ranks, quantiles, side="right"))
         ends = np.sort(np.concatenate([fixed_ends, stops]))
+        # A value that ends two bins is heavy.
         repeated = np.unique(ends[1:][ends[1:] == ends[:-1]])
         if not len(repeated):
             return ends
@@ -36,16 +38,21 @@ def _quantile_ends(backend: Backend, ranks: Array, n_bins: int) -> Array:
 
 
 class Bins:
-    """``codes[row, column]`` is the row's bin; missing values take the last of ``count`` bins."""
+    """The bins of some features (a host array), shaped by the given ``rows`` or by all.
+
+    ``codes`` (rows, columns) holds each value's bin, which is under ``count``; a missing value has the last,
+    ``missing_code``. ``lowest`` and ``highest`` (columns, bins) hold each bin's range of values, and NaN for
+    the missing bin. A column is ``lossless`` if each of its values has a bin to itself.
+    """
 
     def __init__(
         self,
         backend: Backend,
         X: Array,
-        features: Array,
+        features: Integers,
         max_bins: int,
         has_missing: bool,
-        rows: Array | None,
+        rows: Integers | None,
     ) -> None:
         xp = self.xp = backend.xp
         n_rows = len(X)
@@ -79,12 +86,12 @@ class Bins:
         if has_missing:
             by_column.fill(max_bins)
         used, lossless = zip(*backend.map(bin_column, range(len(features))), strict=True)
-        cells = cells[:0].copy()  # frees them
+        cells = xp.empty(0)  # frees them
         self.missing_code = max(*used, 1)
         self.n_columns, self.has_missing = len(features), has_missing
         self.count = self.missing_code + has_missing
         self.lowest, self.highest = edges[0], edges[1]
-        self.lossless = backend.put(np.array(lossless))
+        self.lossless: Mask = backend.put(np.array(lossless))
         self.codes = xp.zeros((n_rows, len(features)), dtype=code_type)
 
         def transpose(part: slice) -> None:
@@ -94,19 +101,22 @@ class Bins:
         backend.map(transpose, backend.chunks(len(X), len(features)))
         self.indexed_codes = backend.index_codes(self.codes, self.count)
 
-    def neighbours(self, columns: Array, low: Array, high: Array) -> Array:
-        """The values beside a cut between a node's bins; with lossy bins, beside a bin's edge."""
+    def neighbours(self, columns: Integers, low: Integers, high: Integers) -> Floats:
+        """(2, nodes): the values beside a cut between bins ``low`` and ``high``, which a node has rows in.
+
+        Lossy bins are always cut at the upper edge of ``low``, even if the node has no row in the next bin.
+        """
         xp, missing = self.xp, self.missing_code
-        columns = xp.minimum(columns, self.n_columns - 1)
         low, high = xp.clip(low, 0, missing - 1), xp.clip(high, 0, missing)
         high = xp.where(self.lossless.take(columns) | (high == missing), high, low + 1)
         return xp.stack([self.highest[columns, low], self.lowest[columns, high]])
 
 
-def few_valued(backend: Backend, X: Array, features: Array) -> tuple[Array, Bins | None]:
-    """Those of these complete features that have very few values, and their bins, which lose nothing."""
+def few_valued(backend: Backend, X: Array, features: Integers) -> tuple[Integers, Bins] | None:
+    """Those of these complete features that have very few values, and their bins, if they are worth it."""
     if not backend.tuning.few_values or len(X) < _FEWEST_ROWS:
-        return features[:0], None
+        return None
+    # A sample rules out most columns cheaply. The bins then show which others have more values after all.
     sample = np.sort(backend.get(X[:: len(X) // 256 + 1])[:, features], axis=0)
     features = features[(sample[1:] != sample[:-1]).sum(axis=0) < backend.tuning.few_values]
     while len(features) >= _FEWEST_COLUMNS:
@@ -115,4 +125,4 @@ def few_valued(backend: Backend, X: Array, features: Array) -> tuple[Array, Bins
         if lossless.all():
             return features, bins
         features = features[lossless]
-    return features[:0], None
+    return None

@@ -6,22 +6,24 @@ from itertools import count
 
 import numpy as np
 
-from gputree.backends.gains import real
+from gputree.backends.gains import Limits, real
 from gputree.backends.routing import Rules
-from gputree.backends.scores import Scores
-from gputree.engine.constraints import LeafBudget, bound_values
-from gputree.engine.criteria import Criterion, Summary
-from gputree.engine.frontier import open_frontier
+from gputree.engine.batch import Batch, Frontier
+from gputree.engine.leaf_budget import LeafBudget
 from gputree.engine.level import Level, Root
-from gputree.engine.record import Record, with_impurity_from_gains
-from gputree.engine.search.batch import Batch
-from gputree.engine.search.choice import Searches
-from gputree.engine.search.splitter import Splits, Splitter
-from gputree.engine.search.surrogates import Surrogates, agreement_batch
+from gputree.engine.monotonic import bound_values
+from gputree.engine.node_state import NodeState, Units, take_nodes
+from gputree.engine.objectives.agreement import agreement_scorer
+from gputree.engine.objectives.base import Objective
+from gputree.engine.record import NodeRecord, Record, SplitRecord
 from gputree.engine.settings import Settings
+from gputree.engine.sources import open_sources
+from gputree.engine.sources.base import Cuts, with_categories
+from gputree.engine.splitter import Splitter
+from gputree.engine.surrogates import add_surrogates
 from gputree.engine.table import Table
 from gputree.tree.structure import Tree
-from gputree.typing import Array
+from gputree.typing import Floats, Integers, Mask
 
 Progress = Callable[[int], object]
 """Told after each level how many rows are still in open nodes."""
@@ -29,7 +31,7 @@ Progress = Callable[[int], object]
 
 def grow(
     table: Table,
-    criterion: Criterion,
+    objective: Objective,
     roots: Sequence[Root],
     settings: Settings,
     progress: Progress | None = None,
@@ -38,141 +40,157 @@ def grow(
     trees: dict[int, Tree] = {}
     # Closed nodes and forbidden cuts are scored with the rest, and masked afterwards.
     with np.errstate(all="ignore"):
-        for real_weights in (False, True):
+        for real_weights in (False, True):  # a level holds only one kind of weights
             alike = {index: root for index, root in enumerate(roots) if root.has_real_weights == real_weights}
             if alike:
-                grown = _Growth(table, criterion, list(alike.values()), settings).run(progress)
+                grown = _Growth(table, objective, list(alike.values()), settings).run(progress)
                 trees.update(zip(alike, grown, strict=True))
     return [trees[index] for index in range(len(roots))]
 
 
 class _Growth:
-    def __init__(self, table: Table, criterion: Criterion, roots: Sequence[Root], settings: Settings) -> None:
-        self.table, self.criterion, self.roots, self.settings = table, criterion, roots, settings
+    """Takes one frontier from its roots to its leaves. Each level is described, and then split."""
+
+    def __init__(self, table: Table, objective: Objective, roots: Sequence[Root], settings: Settings) -> None:
+        self.table, self.objective, self.roots, self.settings = table, objective, roots, settings
         self.backend, self.xp = table.backend, table.backend.xp
         self.monotonic = None
         if settings.monotonic is not None:
-            self.monotonic = self.backend.put(np.array(settings.monotonic, dtype=np.int8)[table.features])
-        self.frontier = open_frontier(table, roots, settings)
-        self.splitter = Splitter(table, self.frontier, settings)
-        self.surrogates = Surrogates(table, self.frontier, settings, self.monotonic)
-        self.record = Record(self.backend, settings.n_ranks(table.n_columns))
-        self.search = Searches(table, self.frontier, settings, self.monotonic)
+            self.monotonic = self.backend.put(np.array(settings.monotonic, dtype=np.int8))
+        self.sources = open_sources(table, roots, settings)
+        self.splitter = Splitter(table, self.sources, settings)
+        self.record = Record(self.backend, settings.n_rules(table.n_features))
+        self.budget: LeafBudget | None = None
 
     def run(self, progress: Progress | None) -> list[Tree]:
-        settings = self.settings
-        level: Level | None = Level.of_roots(self.backend, self.roots)
-        assert level is not None
-        self.budget = None if settings.max_leaf_nodes is None else LeafBudget(level, settings.max_leaf_nodes)
+        settings, level = self.settings, self._roots()
         last_depth = min(settings.max_depth or np.inf, (settings.max_leaf_nodes or np.inf) - 1)
         for depth in count():
-            scores, is_open, stale = self._describe(level)
-            level = None if depth == last_depth else self._split(level, scores, is_open, stale)
+            frontier = self._describe(level)
+            children = None if depth == last_depth else self._split(frontier)
             if progress is not None:
-                progress(0 if level is None else level.segments.length)
-            if level is None:
+                progress(0 if children is None else children.segments.length)
+            if children is None:
                 break
-        del self.frontier, self.splitter, self.surrogates, self.search
+            level = children
+            del frontier  # frees the old level's rows before the new one is described
+        del self.sources, self.splitter  # and the sorted columns before the trees are assembled
         kept = None if self.budget is None else self.budget.kept_nodes()
-        trees = self.record.trees(self.roots, self.table.n_columns, self.criterion.n_classes, kept)
-        return trees if self.record.has_impurity else [with_impurity_from_gains(tree) for tree in trees]
+        return self.record.trees(self.roots, self.table.n_features, self.objective.n_classes, kept)
 
-    def _describe(self, level: Level) -> tuple[Scores, Array, Array | None]:
-        """Record the level's nodes. Returns their scores, which are open, and which changed units."""
+    def _roots(self) -> Level:
+        level, queue = Level.of_roots(self.backend, self.roots), None
+        if self.settings.max_leaf_nodes is not None:
+            self.budget = LeafBudget(level, self.settings.max_leaf_nodes)
+            queue = self.budget.root_queue
+        units = Units() if self.table.is_binned else None
+        return level._replace(nodes=NodeState(level.nodes.seed, units=units, queue=queue))
+
+    def _describe(self, level: Level) -> Frontier:
+        """Record the level's nodes, and apply the stopping rules that need no search."""
         settings, nodes, sizes = self.settings, level.nodes, level.segments.sizes
-        summary = self.criterion.describe(level, self.table.is_binned)
-        bounds = None if self.monotonic is None else bound_values(level, summary)
-        units = summary.scores.totals[summary.scores.weight_channel]
-        weight = real(units) * summary.weight_unit
-        root_weight: Array = nodes.setdefault("root_weight", weight)
-        nodes["number"] = self.record.add_nodes(sizes, weight, summary.value, summary.impurity)
-        nodes["gain_unit"] = summary.weight_unit / root_weight * summary.gain_unit
+        summary = self.objective.describe(level)
+        value, bounds, value_range = summary.value, None, None
+        if self.monotonic is not None:
+            value, bounds = bound_values(level, value)
+            value_range = (self.xp.stack(list(bounds)) - summary.origin) / summary.slope
+        fixed_weight = summary.scorer.channels.of_nodes.weight
+        weight = real(fixed_weight) * summary.weight_unit
+        root_weight = weight if nodes.root_weight is None else nodes.root_weight
+        numbers = self.record.add_nodes(NodeRecord(sizes, weight, value, summary.impurity))
 
         is_open = ~summary.is_pure & (sizes >= max(settings.min_samples_split, 2 * settings.min_samples_leaf))
-        min_weight = self._min_weight(summary, root_weight)
+        min_weight = self._min_weight(root_weight, summary.weight_unit)
         if min_weight is not None:
-            is_open &= units - min_weight >= min_weight
-        if self.budget is not None:
+            is_open &= fixed_weight - min_weight >= min_weight
+        if self.budget and nodes.queue:
             loss = None if summary.impurity is None else summary.impurity * (weight / root_weight)
-            is_open &= self.budget.could_split(level, loss)
-        scores = replace(
-            summary.scores, min_rows=settings.min_samples_leaf, min_weight=min_weight, bounds=bounds
+            is_open &= self.budget.could_split(nodes.queue, loss)
+        units = summary.units if self.table.is_binned else None
+        return Frontier(
+            level._replace(nodes=NodeState(nodes.seed, root_weight, units, bounds, queue=nodes.queue)),
+            replace(summary.scorer, limits=Limits(settings.min_samples_leaf, min_weight, value_range)),
+            is_open,
+            summary.has_new_units,
+            numbers,
+            gain_unit=summary.weight_unit / root_weight * summary.gain_unit,
         )
-        return scores, is_open, summary.stale
 
-    def _min_weight(self, summary: Summary, root_weight: Array) -> Array | None:
+    def _min_weight(self, root_weight: Floats, weight_unit: Floats | float) -> Integers | None:
         """The least weight of a leaf, in each node's units."""
         if not self.settings.min_weight_fraction_leaf:
             return None
-        least = self.settings.min_weight_fraction_leaf * root_weight / summary.weight_unit
+        least = self.settings.min_weight_fraction_leaf * root_weight / weight_unit
         # The allowance keeps a leaf of exactly that weight from being refused over rounding.
         return self.xp.ceil(self.xp.minimum(least * (1 - 2.0**-44), 2.0**61)).astype(np.int64)
 
-    def _split(self, level: Level, scores: Scores, is_open: Array, stale: Array | None) -> Level | None:
-        backend, xp = self.backend, self.xp
-        if backend.tuning.waits_are_free and not is_open.any():
-            return None
-        has_histograms = self.search.prepare(level, scores, is_open, stale)
-        if (
-            not has_histograms
-            and backend.tuning.waits_are_free
-            and _worth_dropping(level, is_open, self.table.n_columns)
-        ):
-            # A GPU carries closed nodes through one more level, rather than wait to count them.
-            nodes, n_slots = xp.flatnonzero(is_open), int(level.segments.sizes[is_open].sum())
-            _, slots = level.segments.pack(nodes, n_slots)
-            level, scores, is_open = level.take(nodes, slots), scores.take(nodes, slots), is_open.take(nodes)
-        self.frontier.follow(level)
-        batch = Batch(
-            backend, level.segments, level.rows, scores, level.nodes["seed"], xp.arange(len(is_open))
-        )
-        splits = self.splitter.find(self.search, batch, is_open)
+    def _split(self, frontier: Frontier) -> Level | None:
+        """Search the frontier and record its splits. Returns the next level, if there is one."""
+        # Where waiting is dear, closed nodes are carried through one more level rather than counted.
+        if self.backend.tuning.waits_are_free:
+            if not frontier.is_open.any():
+                return None
+            if self._worth_dropping(frontier):
+                frontier = frontier.without_closed_nodes()
+        for source in self.sources:
+            source.advance(frontier)
+        level, nodes, settings = frontier.level, frontier.level.nodes, self.settings
+        numbers, ignores_missing = self.xp.arange(level.segments.count), settings.missing == "surrogate"
+        batch = Batch(frontier.scorer, level.rows, nodes.seed, numbers, None, ignores_missing, self.monotonic)
+        feature, cuts = self.splitter.find(batch, frontier.is_open)
 
-        gain = splits.gain * level.nodes["gain_unit"]
-        is_split = (splits.gain >= 0) & (gain * (1 + 1e-9) >= self.settings.min_impurity_decrease)
-        if self.budget is not None:
-            is_split = self.budget.admit(level, gain, is_split)
+        gain = cuts.gain * frontier.gain_unit
+        is_split = (cuts.gain >= 0) & (gain * (1 + 1e-9) >= settings.min_impurity_decrease)
+        if self.budget and nodes.queue:
+            is_split, queue = self.budget.admit(nodes.queue, frontier.numbers, gain, is_split)
+            nodes = nodes._replace(queue=queue)
         if self.monotonic is not None:
-            level.nodes["direction"] = self.monotonic.take(self.table.column_of.take(splits.rules.feature[0]))
-        rules, goes_left, has_default = self._route(batch, splits, is_split)
-        children = level.children(is_split, goes_left)
-        if children is not None:
-            parents = children.parents
+            nodes = nodes._replace(direction=self.monotonic.take(feature))
+        rules, goes_left, has_default = self._route(batch, self._rules(feature, cuts), cuts, is_split)
+        children = level._replace(nodes=nodes).children(is_split, goes_left)
+        if children is not None and children.parents is not None:
+            splits = SplitRecord(frontier.numbers, gain, cuts.neighbours, has_default)
             self.record.add_splits(
-                level.nodes["number"].take(parents),
-                rules.take(xp, parents),
-                gain.take(parents),
-                splits.neighbours.take(parents, axis=1),
-                has_default.take(parents),
+                take_nodes(splits, children.parents), rules.take(self.xp, children.parents)
             )
         return children
 
-    def _route(self, batch: Batch, splits: Splits, is_split: Array) -> tuple[Rules, Array, Array]:
+    def _worth_dropping(self, frontier: Frontier) -> bool:
+        """Whether searching the closed nodes would cost more than packing the open ones together."""
+        if any(source.needs_closed_nodes(frontier) for source in self.sources):
+            return False
+        closed, segments = ~frontier.is_open, frontier.level.segments
+        n_nodes, n_slots = self.backend.counts(closed, segments.sizes * closed)
+        return (n_slots + 3 * n_nodes) * self.table.n_features > segments.length + 4000
+
+    def _rules(self, feature: Integers, cuts: Cuts) -> Rules:
+        rules = Rules.blank(self.xp, self.record.n_rules, len(feature))
+        rules.feature[0], rules.threshold[0], rules.missing_left[:] = (
+            feature,
+            cuts.threshold,
+            cuts.missing_left,
+        )
+        return with_categories(self.xp, rules, 0, cuts.categories)
+
+    def _route(self, batch: Batch, rules: Rules, cuts: Cuts, is_split: Mask) -> tuple[Rules, Mask, Mask]:
         """The rules with their surrogates, each slot's side, and which nodes have their own default side."""
         backend, table, segments, missing = self.backend, self.table, batch.segments, self.settings.missing
-        rules, has_default = splits.rules, splits.saw_missing
-        where, decided = None, None
-        if table.has_missing or table.n_ordered < table.n_columns:
-            where = table.X, batch.rows, segments.spread(batch.nodes)
-            goes_left, decided = rules.decide(backend, *where, 0)
+        has_default, decided = cuts.saw_missing, None
+        if table.has_missing or table.has_categories:
+            node_of = segments.spread(batch.nodes)
+            goes_left, decided = rules.decide(backend, table.X, batch.rows, node_of, 0)
         else:
             x = backend.values(table.X, batch.rows, segments.spread(rules.feature[0]))
             goes_left = x <= segments.spread(rules.threshold[0])
         if missing != "learn":
-            partial = decided if missing == "surrogate" and table.has_missing else None
-            agreement = agreement_batch(batch, goes_left, partial, self.roots[0].has_real_weights)
+            known = decided if missing == "surrogate" and table.has_missing else None
+            scorer = agreement_scorer(batch.scorer, goes_left, known, self.roots[0].has_real_weights)
+            wanted = is_split & ~has_default  # a side learnt for missing rows needs no surrogate
             if missing == "surrogate":
-                rules.missing_left[:], has_default = agreement.scores.totals[-1] > 0, is_split
-            rules = self.surrogates.add(
-                agreement, rules, is_split if missing == "surrogate" else is_split & ~has_default
-            )
-        if where is not None and table.has_missing:
-            goes_left = rules.fall_back(backend, *where, goes_left, decided)
+                rules.missing_left[:] = scorer.channels.of_nodes.sums[0] > 0
+                wanted = has_default = is_split
+            mimicking = batch._replace(scorer=scorer, ignores_missing=True, monotonic=None)
+            rules = add_surrogates(self.sources, mimicking, rules, wanted, self.monotonic)
+        if decided is not None and table.has_missing:
+            goes_left = rules.fall_back(backend, table.X, batch.rows, node_of, goes_left, decided)
         return rules, goes_left, has_default
-
-
-def _worth_dropping(level: Level, is_open: Array, n_columns: int) -> bool:
-    """Whether scanning the closed nodes would cost more than packing the open ones together."""
-    closed = ~is_open
-    n_nodes, n_slots = level.backend.counts(closed, level.segments.sizes * closed)
-    return (n_slots + 3 * n_nodes) * n_columns > level.segments.length + 4000

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from gputree.backends.base import Backend
 from gputree.backends.segments import Segments
+from gputree.engine.node_state import NodeState, take_nodes
 from gputree.portable_math import mix
-from gputree.typing import Array, ArrayModule
+from gputree.typing import Array, ArrayModule, Floats, Integers, Mask
 
 _MAX_WHOLE_WEIGHT, _MAX_WHOLE_TOTAL = 2**8, 2**26
 """Whole weights within these limits are kept exact. Larger ones would leave the targets too few bits."""
 
 
-def relative_weights(xp: ArrayModule, weights: Array) -> tuple[Array | None, float]:
+def relative_weights(xp: ArrayModule, weights: Floats) -> tuple[Floats | None, float]:
     """Positive weights as shares of the heaviest, or None if all are equal, and that heaviest weight."""
     heaviest = float(weights.max())
     return None if float(weights.min()) == heaviest else xp.maximum(weights / heaviest, 1e-280), heaviest
@@ -26,16 +28,17 @@ def relative_weights(xp: ArrayModule, weights: Array) -> tuple[Array | None, flo
 class Root:
     """The rows of one tree, ascending, with their targets (outputs, rows) and weights."""
 
-    rows: Array
+    rows: Integers
     targets: Array
     weights: Array | None
     """None if all are equal, int64 if they are exact, otherwise float64 up to 1."""
     weight_unit: float
+    """What a weight of 1 stands for."""
     seed: int
 
     @classmethod
     def of(
-        cls, backend: Backend, targets: Array, weights: Array | None, seed: int, rows: Array | None = None
+        cls, backend: Backend, targets: Array, weights: Array | None, seed: int, rows: Integers | None = None
     ) -> Root:
         """A root for all of a table's rows, or for ``rows``, less those of zero weight."""
         xp = backend.xp
@@ -65,21 +68,27 @@ class Root:
         return self.weights is not None and self.weights.dtype == np.float64
 
 
-@dataclass
-class Level:
+class Level(NamedTuple):
+    """The nodes of one depth, in all the trees that grow together. Each owns one segment of slots.
+
+    Below the roots, all the left children come first, in their parents' order, and then all the right ones.
+    """
+
     backend: Backend
     segments: Segments
-    rows: Array
-    """The table's row in each slot."""
+    rows: Integers
+    """(slots,): the table's row in each slot."""
     targets: Array
+    """(outputs, slots)."""
     weights: Array | None
-    nodes: dict[str, Array]
-    """What a node passes on to its children, with the nodes on the last axis."""
-    source: Array | None = None
-    """Each slot's number in the level above. The first ``n_left`` slots belong to left children."""
+    """(slots,), as in ``Root``."""
+    nodes: NodeState
+    old_slots: Integers | None = None
+    """Each slot's number in the level above; None at the roots."""
     n_left: int = 0
-    parents: Array | None = None
-    """The nodes of the level above that were split: their left children come first here, then the right."""
+    """How many slots belong to left children."""
+    parents: Integers | None = None
+    """The nodes of the level above that were split; None at the roots, and once nodes have been dropped."""
 
     @classmethod
     def of_roots(cls, backend: Backend, roots: Sequence[Root]) -> Level:
@@ -104,27 +113,25 @@ class Level:
             joined([root.rows for root in roots]),
             joined([root.targets for root in roots]),
             weights,
-            {"tree": xp.arange(len(roots)), "seed": backend.put(seeds)},
+            NodeState(seed=backend.put(seeds)),
         )
 
-    def _gathered(self, nodes: Array, sizes: Array, slots: Array) -> Level:
+    def _gathered(self, segments: Segments, nodes: NodeState, slots: Integers) -> Level:
+        weights = None if self.weights is None else self.weights.take(slots)
         return Level(
-            self.backend,
-            self.backend.segments(sizes, len(slots)),
-            self.rows.take(slots),
-            self.targets.take(slots, axis=1),
-            None if self.weights is None else self.weights.take(slots),
-            {name: values.take(nodes, axis=-1) for name, values in self.nodes.items()},
+            self.backend, segments, self.rows.take(slots), self.targets.take(slots, axis=1), weights, nodes
         )
 
-    def take(self, nodes: Array, slots: Array) -> Level:
-        """Some whole nodes of this level."""
-        level = self._gathered(nodes, self.segments.sizes.take(nodes), slots)
-        level.source = slots if self.source is None else self.source.take(slots)
-        level.n_left = len(slots) if self.source is None else int(slots.searchsorted(self.n_left))
-        return level
+    def take(self, segments: Segments, nodes: Integers, slots: Integers) -> Level:
+        """Some whole nodes of this level, which then have these ``segments``."""
+        level = self._gathered(segments, take_nodes(self.nodes, nodes), slots)
+        if self.old_slots is None:
+            return level._replace(old_slots=slots, n_left=len(slots))
+        return level._replace(
+            old_slots=self.old_slots.take(slots), n_left=int(slots.searchsorted(self.n_left))
+        )
 
-    def children(self, is_split: Array, goes_left: Array) -> Level | None:
+    def children(self, is_split: Mask, goes_left: Mask) -> Level | None:
         """The next level, if any node is split. Only here does a plain fit wait for the device."""
         backend, xp, segments = self.backend, self.backend.xp, self.segments
         left_sizes = segments.sum(goes_left) * is_split
@@ -137,9 +144,9 @@ class Level:
             stays = segments.spread(is_split)
             goes_left, goes_right = goes_left & stays, goes_right & stays
         parents = backend.select(is_split, n_split)
-        source = xp.concatenate([backend.select(goes_left, n_left), backend.select(goes_right, n_right)])
+        slots = xp.concatenate([backend.select(goes_left, n_left), backend.select(goes_right, n_right)])
         sizes = xp.concatenate([left_sizes.take(parents), right_sizes.take(parents)])
-        level = self._gathered(xp.concatenate([parents, parents]), sizes, source)
-        level.source, level.n_left, level.parents = source, n_left, parents
-        level.nodes["seed"] = mix(level.nodes["seed"], xp.arange(2 * n_split) // n_split)
-        return level
+        nodes = take_nodes(self.nodes, xp.concatenate([parents, parents]))
+        nodes = nodes._replace(seed=mix(nodes.seed, xp.arange(2 * n_split) // n_split))
+        level = self._gathered(backend.segments(sizes, len(slots)), nodes, slots)
+        return level._replace(old_slots=slots, n_left=n_left, parents=parents)

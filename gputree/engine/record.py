@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,36 +10,54 @@ from gputree.backends.base import Backend
 from gputree.backends.routing import LEAF, Rules
 from gputree.engine.level import Root
 from gputree.tree.structure import Tree
-from gputree.typing import Array
+from gputree.typing import Array, Floats, Integers, Mask
+
+
+class NodeRecord(NamedTuple):
+    """One level's nodes, as ``Summary`` describes them."""
+
+    size: Integers
+    weight: Floats
+    value: Floats
+    impurity: Floats | None
+
+
+class SplitRecord(NamedTuple):
+    """One level's splits."""
+
+    node: Integers
+    """The number that ``add_nodes`` gave."""
+    gain: Floats
+    neighbours: Floats
+    """(2, splits): the values that the threshold was put between."""
+    has_default: Mask
+    """Whether the rules' ``missing_left`` was chosen. If not, missing values go to the heavier child."""
 
 
 class Record:
     """Nodes are numbered level by level. A level holds the left children of its parents, then the right."""
 
-    def __init__(self, backend: Backend, n_ranks: int) -> None:
-        self.backend, self.n_ranks, self.n_nodes = backend, n_ranks, 0
-        self._nodes: list[tuple[Array, Array, Array, Array | None]] = []
-        self._splits: list[tuple[Array, ...]] = []
+    def __init__(self, backend: Backend, n_rules: int) -> None:
+        self.backend, self.n_rules, self.n_nodes = backend, n_rules, 0
+        self._nodes: list[NodeRecord] = []
+        self._splits: list[SplitRecord] = []
         self._rules: list[Rules] = []
 
-    def add_nodes(self, sizes: Array, weight: Array, value: Array, impurity: Array | None) -> Array:
+    def add_nodes(self, nodes: NodeRecord) -> Integers:
         """Returns the nodes' numbers."""
-        self._nodes.append((sizes, weight, value, impurity))
-        self.n_nodes, self.has_impurity = self.n_nodes + len(sizes), impurity is not None
-        return self.backend.xp.arange(self.n_nodes - len(sizes), self.n_nodes)
+        self._nodes.append(nodes)
+        self.n_nodes += len(nodes.size)
+        return self.backend.xp.arange(self.n_nodes - len(nodes.size), self.n_nodes)
 
-    def add_splits(
-        self, numbers: Array, rules: Rules, gain: Array, neighbours: Array, has_default: Array
-    ) -> None:
-        """A split without a default side of its own sends missing values to the heavier child."""
-        self._splits.append((numbers, gain, neighbours, has_default))
+    def add_splits(self, splits: SplitRecord, rules: Rules) -> None:
+        self._splits.append(splits)
         self._rules.append(rules)
 
     def _gather(self, arrays: Sequence[Array]) -> Array:
         return self.backend.get(self.backend.xp.concatenate(arrays, axis=-1))
 
     def trees(
-        self, roots: Sequence[Root], n_features: int, n_classes: Sequence[int] | None, kept: Array | None
+        self, roots: Sequence[Root], n_features: int, n_classes: Sequence[int] | None, kept: Integers | None
     ) -> list[Tree]:
         """``kept``, if given, numbers the nodes whose splits are to stay."""
         xp = self.backend.xp
@@ -46,28 +65,29 @@ class Record:
         parents, split_gain, neighbours, has_default = (
             map(self._gather, zip(*self._splits, strict=True)) if self._splits else none
         )
-        place, extent = _depth_first(len(roots), parents, [len(level[0]) for level in self._splits])
+        place, extent = _depth_first(len(roots), parents, [len(level.node) for level in self._splits])
+        # From here on nodes are numbered depth first; ``inner`` has those of the splits.
         order = np.empty_like(place)
         order[place] = np.arange(len(place))
         extent, inner = extent.take(order), place.take(parents)
         left, right = inner + 1, inner + 1 + extent.take(inner + 1)
-
-        def of_nodes(index: int) -> Array:
-            return self._gather([level[index] for level in self._nodes]).take(order)
 
         def of_splits(values: Array, at_leaves: object) -> Array:
             result = np.full(len(place), at_leaves, dtype=values.dtype)
             result[inner] = values
             return result
 
-        sizes, weight = of_nodes(0), of_nodes(1)
-        impurity = of_nodes(3) if self.has_impurity else np.zeros(len(place))
-        rules = Rules.concatenate(xp, [*self._rules, Rules.blank(xp, self.n_ranks, 1)]).convert(
+        sizes = self._gather([level.size for level in self._nodes]).take(order)
+        weight = self._gather([level.weight for level in self._nodes]).take(order)
+        impurities = [level.impurity for level in self._nodes if level.impurity is not None]
+        impurity = self._gather(impurities).take(order) if impurities else np.zeros(len(place))
+        rules = Rules.concatenate(xp, [*self._rules, Rules.blank(xp, self.n_rules, 1)]).convert(
             self.backend.get
         )
         rules.missing_left[:-1] = np.where(
             has_default, rules.missing_left[:-1], weight.take(left) > weight.take(right)
         )
+        # A cut needs float64 if the values on its two sides are the same in float32.
         merged = np.equal(*neighbours.astype(np.float32)) & np.isfinite(rules.threshold[0, :-1])
         gain, needs_float64 = of_splits(split_gain, 0.0), of_splits(merged, False)
         left, right, rule_of = (
@@ -96,13 +116,14 @@ class Record:
                 gain=gain[own],
                 needs_float64=needs_float64[own],
             )
-            return whole.collapse(is_undone[own]) if is_undone[own].any() else whole
+            pruned = whole.collapse(is_undone[own]) if is_undone[own].any() else whole
+            return pruned if impurities else _with_impurity_from_gains(pruned)
 
         return list(map(tree, roots, place[: len(roots)].tolist()))
 
-    def _values(self, place: Array) -> Array:
+    def _values(self, place: Integers) -> Floats:
         """With many classes this is the largest array of a fit, so it moves a level at a time."""
-        values = [level[2] for level in self._nodes]
+        values = [level.value for level in self._nodes]
         self._nodes.clear()
         if len(values[0]) < 8:
             values = [self.backend.xp.concatenate(values, axis=1)]
@@ -115,7 +136,7 @@ class Record:
         return result
 
 
-def _depth_first(n_roots: int, parents: Array, widths: Sequence[int]) -> tuple[Array, Array]:
+def _depth_first(n_roots: int, parents: Integers, widths: Sequence[int]) -> tuple[Integers, Integers]:
     """Each node's depth-first number and the size of its subtree, given each level's number of splits."""
     steps, first_split = [], 0
     for width in widths:
@@ -134,7 +155,7 @@ def _depth_first(n_roots: int, parents: Array, widths: Sequence[int]) -> tuple[A
     return place, extent
 
 
-def with_impurity_from_gains(tree: Tree) -> Tree:
-    """For a criterion with no impurity: the loss that a node's subtree removes, over its weight."""
+def _with_impurity_from_gains(tree: Tree) -> Tree:
+    """For an objective with no impurity: the loss that a node's subtree removes, over its weight."""
     removed = tree.subtree_sums(tree.gain) * tree.weighted_n_node_samples[0]
     return replace(tree, impurity=removed / tree.weighted_n_node_samples)

@@ -2,9 +2,13 @@
 
 from dataclasses import dataclass
 
+from gputree.backends.tuning import Tuning
+
 
 @dataclass(frozen=True)
 class Settings:
+    """The estimators' parameters of the same names, with every share of rows or features made a count."""
+
     max_depth: int | None = None
     min_samples_split: int = 2
     min_samples_leaf: int = 1
@@ -15,6 +19,7 @@ class Settings:
     """None stands for all features."""
     random_cuts: bool = False
     monotonic: tuple[int, ...] | None = None
+    """-1, 0 or 1 for each feature; None if all are 0."""
     missing: str = "learn"
     max_surrogates: int = 5
     regularize_categories: bool = True
@@ -25,6 +30,14 @@ class Settings:
         """Whether each node tries every cut of every column, for its split alone."""
         return self.max_features is None and not self.random_cuts and self.missing == "learn"
 
-    def n_ranks(self, n_features: int) -> int:
+    def n_rules(self, n_features: int) -> int:
         """How many rules a node may have: its split and the surrogates."""
         return 1 if self.missing == "learn" else 1 + min(self.max_surrogates, n_features - 1)
+
+    def keeps_columns_sorted(self, n_features: int, tuning: Tuning) -> bool:
+        """Whether partitioning all columns at each level beats sorting those that a node asks for."""
+        if self.max_bins:
+            return False
+        if self.missing != "learn":  # surrogates scan every column
+            return True
+        return not self.random_cuts and tuning.resort_cost * (self.max_features or n_features) >= n_features

@@ -28,7 +28,7 @@ from gputree.data import (
 )
 from gputree.data.arrays import array_module, device_of, off_device
 from gputree.engine import Settings
-from gputree.engine.criteria import Criterion
+from gputree.engine.objectives import Objective
 from gputree.estimators.exporting import Exports
 from gputree.estimators.parameters import CLASSIFICATION_CRITERIA, REGRESSION_CRITERIA, SHARED_CONSTRAINTS
 from gputree.estimators.persistence import Persistent
@@ -185,7 +185,7 @@ class Regressor(RegressorMixin, Model):
     def _encode_y(self, y: Any, weights: Array | None, n_rows: int) -> tuple[Array, None, Array | None]:
         return encode_targets(y, n_rows), None, weights
 
-    def _criterion(self, problem: Problem, settings: Settings) -> Criterion:
+    def _criterion(self, problem: Problem, settings: Settings) -> Objective:
         if settings.monotonic and len(problem.targets) > 1:
             raise ValueError("monotonic_cst is not supported with multiple outputs.")
         if self.criterion == "poisson":
@@ -225,7 +225,7 @@ class Classifier(ClassifierMixin, Model):
         codes, classes = encode_labels(y, n_rows)
         return codes, classes, class_weights(self.class_weight, codes, classes, weights)
 
-    def _criterion(self, problem: Problem, settings: Settings) -> Criterion:
+    def _criterion(self, problem: Problem, settings: Settings) -> Objective:
         n_classes = [len(classes) for classes in problem.classes or ()]
         if settings.monotonic and (len(n_classes) > 1 or n_classes[0] > 2):
             raise ValueError(

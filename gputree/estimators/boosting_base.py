@@ -201,7 +201,7 @@ class Boosting(Model):
             "estimators_": estimators,
             "n_estimators_": len(estimators),
             "n_trees_per_iteration_": loss.n_scores,
-            "max_features_": settings.max_features or table.n_columns,
+            "max_features_": settings.max_features or table.n_features,
             "start_": start,
             "_link_": loss.link,
             "_seed_": rounds.seed,

@@ -18,7 +18,7 @@ from gputree.backends.base import Backend
 from gputree.backends.cpu import CpuBackend
 from gputree.data import to_host
 from gputree.engine import Settings
-from gputree.engine.criteria import Criterion
+from gputree.engine.objectives import Objective
 from gputree.estimators.base import Model, data_attributes
 from gputree.estimators.parameters import draw_seed, settings_of
 from gputree.estimators.progress import progress_bar
@@ -70,7 +70,7 @@ class Forest(MultiOutputMixin, Model):
     client: Any = None
 
     @abstractmethod
-    def _criterion(self, problem: Problem, settings: Settings) -> Criterion: ...
+    def _criterion(self, problem: Problem, settings: Settings) -> Objective: ...
 
     @abstractmethod
     def _oob_attributes(

@@ -11,14 +11,14 @@ from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
 from gputree.data import Schema
 from gputree.engine import Settings
-from gputree.engine.criteria import AbsoluteError, Criterion, Entropy, Gini, Poisson, SquaredError
+from gputree.engine.objectives import AbsoluteError, Entropy, Gini, Objective, Poisson, SquaredError
 
-CLASSIFICATION_CRITERIA: dict[str, Callable[..., Criterion]] = {
+CLASSIFICATION_CRITERIA: dict[str, Callable[..., Objective]] = {
     "gini": Gini,
     "entropy": Entropy,
     "log_loss": Entropy,
 }
-REGRESSION_CRITERIA: dict[str, Callable[[], Criterion]] = {
+REGRESSION_CRITERIA: dict[str, Callable[[], Objective]] = {
     "squared_error": SquaredError,
     "poisson": Poisson,
     "absolute_error": AbsoluteError,

@@ -16,7 +16,7 @@ from sklearn.utils.metadata_routing import UNUSED
 from gputree.backends.base import Backend
 from gputree.data import to_host
 from gputree.engine import Root, Settings, grow
-from gputree.engine.criteria import Criterion
+from gputree.engine.objectives import Objective
 from gputree.estimators.base import Classifier, Model, Problem, Regressor
 from gputree.estimators.explaining import Explains
 from gputree.estimators.parameters import (
@@ -46,7 +46,7 @@ class SingleTree(Explains, MultiOutputMixin, Model):
     ccp_alpha: float
 
     @abstractmethod
-    def _criterion(self, problem: Problem, settings: Settings) -> Criterion: ...
+    def _criterion(self, problem: Problem, settings: Settings) -> Objective: ...
 
     def _plain_clone(self) -> SingleTree:
         """An unfitted model that would grow this tree and prune it at a given ``ccp_alpha``."""

@@ -41,8 +41,8 @@ class TreeSize:
         cls, table: Table, settings: Settings, n_rows: int, n_outputs: int = 1, n_classes: int = 1
     ) -> TreeSize:
         n_leaves = min(n_rows // settings.min_samples_leaf + 1, 2 ** min(settings.max_depth or 31, 31))
-        bytes_each = _NODE_BYTES * settings.n_ranks(table.n_columns) + 8 * n_outputs * n_classes
-        working_bytes = tree_bytes(table.backend, n_rows, table.n_columns, n_outputs, settings)
+        bytes_each = _NODE_BYTES * settings.n_rules(table.n_features) + 8 * n_outputs * n_classes
+        working_bytes = tree_bytes(table.backend, n_rows, table.n_features, n_outputs, settings)
         return cls(n_rows, working_bytes, 2 * n_leaves * bytes_each)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from gputree.backends.base import Backend
 from gputree.data import to_host
 from gputree.engine import Root, Settings, Table, grow
-from gputree.engine.criteria import Criterion
+from gputree.engine.objectives import Objective
 from gputree.training.batches import TreeSize, plan_batches
 from gputree.training.folds import Fold
 from gputree.training.held_out import HeldOutLoss
@@ -32,7 +32,7 @@ class CrossValidationPlan:
     folds: list[Fold]
     settings_for: Callable[[int], Settings]
     """The settings for a number of rows. They differ by fold if a limit is given as a share of the rows."""
-    criterion: Criterion
+    objective: Objective
     loss: str
     """The name of the held-out loss, as ``HeldOutLoss`` takes it."""
     seed: int
@@ -90,7 +90,7 @@ def _trees(table: Table, data: Problem, plan: CrossValidationPlan, samples: list
         for batch in plan_batches(backend, len(alike), size, reserved_bytes=reserved_bytes).batches:
             yield from grow(
                 table,
-                plan.criterion,
+                plan.objective,
                 [_root(backend, data, rows, plan.seed) for rows in alike[batch]],
                 settings,
             )

@@ -16,8 +16,7 @@ from gputree.backends.base import Backend
 from gputree.backends.cpu import CpuBackend
 from gputree.data import class_weights
 from gputree.engine import Root, Settings, grow
-from gputree.engine.criteria import Criterion
-from gputree.engine.frontier import keeps_columns_sorted
+from gputree.engine.objectives import Objective
 from gputree.memory import available_host_memory, require_host_memory
 from gputree.training.bags import DRAW_BYTES, Bag
 from gputree.training.batches import TreeSize, plan_batches
@@ -34,7 +33,7 @@ class ForestPlan:
     """Everything that decides a tree of a forest, apart from the data and the tree's seed."""
 
     settings: Settings
-    criterion: Criterion
+    objective: Objective
     bag: Bag
     balances_draws: bool
     """Whether the classes are reweighted within each tree's draw, for ``"balanced_subsample"``."""
@@ -62,12 +61,6 @@ class Grower:
         backend.require_memory(
             DRAW_BYTES * (self.bag.n_draws or 0), "Drawing a bootstrap of max_samples rows"
         )
-        # The table sorts when it is first asked. Ask now, or each thread's copy of it would sort again.
-        table = self.table
-        if keeps_columns_sorted(backend.tuning.resort_cost, table.n_columns, plan.settings):
-            table.sorted_columns()
-        elif not plan.settings.random_cuts or table.n_ordered < table.n_columns:
-            _ = table.ranks
 
     def grow(self, backend: Backend, seeds: Sequence[int], report: Report) -> list[Tree]:
         """One tree for each seed."""
@@ -144,7 +137,7 @@ class Grower:
         def progress(n_open: int) -> None:
             report(len(seeds) * (n_slots - n_open) // n_slots)
 
-        trees = grow(table, plan.criterion, roots, plan.settings, progress)
+        trees = grow(table, plan.objective, roots, plan.settings, progress)
         return [prune(tree, plan.ccp_alpha) for tree in trees]
 
     def _root(self, backend: Backend, seed: int) -> Root:

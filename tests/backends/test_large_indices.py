@@ -8,11 +8,13 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gputree import DecisionTreeRegressor
-from gputree.backends import cuda
+from gputree.backends.channels import Channels
 from gputree.backends.cpu import CpuBackend
+from gputree.backends.cuda import fitting
 from gputree.backends.cuda.kernels import TILE
 from gputree.backends.devices import open_gpu
-from gputree.backends.scores import Formula, Missing, Scores
+from gputree.backends.gains import GainInputs, Missing
+from gputree.engine.objectives.squared_error import QuadraticGain
 from tests.emulator import machine
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="relies on Linux's lazily mapped memory")
@@ -62,24 +64,26 @@ def test_histogram_of_the_last_row(emulator):
     backend, view = open_gpu(), lent
     codes, one = untouched((2**31 // 3 + 2, 3), np.uint8), backend.xp.ones(1, dtype=np.int64)
     codes[-1] = 1, 2, 3
-    scores = Scores(Formula.NEWTON, backend.xp.ones((2, 1), dtype=np.int64), one, None, 7 * one[None])
+    channels = Channels(backend.xp.ones((2, 1), dtype=np.int64), None, 7 * one[None])
     out = backend.xp.zeros((2, 1, 3, 4), dtype=np.int64)
-    backend.histogram(view(codes), one * (len(codes) - 1), backend.segments(one, 1), scores, one - 1, out)
+    backend.histogram(view(codes), one * (len(codes) - 1), backend.segments(one, 1), channels, one - 1, out)
     assert_array_equal(backend.get(out)[1, 0], 7 * np.eye(4)[1:])
 
 
 @pytest.fixture
 def last_column_only(emulator, monkeypatch):
     """Cells of more than 2**31, and a backend whose look-back kernels run just their last tile."""
-    backend, launch = open_gpu(), cuda.launch
+    backend, launch = open_gpu(), fitting.launch
 
     def launch_last(cupy, variant, n_blocks, *arguments):
         if n_blocks == N_LINES:
-            next(a for a in arguments if getattr(a, "dtype", None) == np.uint64).fill(N_LINES - 1)
+            next(a.arrays["ticket"] for a in arguments if "ticket" in getattr(a, "arrays", ())).fill(
+                N_LINES - 1
+            )
             n_blocks = 1
         launch(cupy, variant, n_blocks, *arguments)
 
-    monkeypatch.setattr(cuda, "launch", launch_last)
+    monkeypatch.setattr(fitting, "launch", launch_last)
     cells = untouched((N_LINES, TILE), np.int64)
     cells[-1] = np.arange(TILE) * (2**32 + 1)
     return backend, cells
@@ -88,9 +92,11 @@ def last_column_only(emulator, monkeypatch):
 def test_scan_of_the_last_column(last_column_only):
     backend, cells = last_column_only
     sums = np.repeat([-1, 1], TILE // 2)[None]
-    scores = Scores(Formula.QUADRATIC, backend.put(np.array([[TILE], [0]])), None, None, backend.put(sums))
+    inputs = GainInputs(
+        Channels(backend.put(np.array([[TILE], [0]])), None, backend.put(sums)), QuadraticGain()
+    )
     segments = backend.segments(backend.put(np.array([TILE])), TILE)
-    assert backend.get(backend.scan(lent(cells), segments, scores, Missing.RIGHT, None))[-1] == TILE
+    assert backend.get(backend.scan(lent(cells), segments, inputs, Missing.RIGHT, None))[-1] == TILE
 
 
 def test_partition_of_the_last_column(last_column_only):

@@ -5,8 +5,10 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gputree.backends.base import MISSING_RANK, SLOT_MASK
+from gputree.backends.channels import Channels
 from gputree.backends.cuda.kernels import TILE
-from gputree.backends.scores import NO_GAIN, Formula, Missing, Scores
+from gputree.backends.gains import NO_GAIN, GainInputs, Missing
+from gputree.engine.objectives.agreement import AgreementGain
 
 # The last is more tiles than one look-back window, and more than one block of the NumPy backend.
 LENGTHS = [1, TILE - 1, TILE, TILE + 1, 70 * TILE + 3]
@@ -107,9 +109,9 @@ def test_sort_and_partition(backend, layout, length):
         assert_array_equal(moved, kept & ~SLOT_MASK | target[kept & SLOT_MASK])
 
 
-def weighted_scores(backend, sizes, weights, sums, formula):
+def weighted_channels(backend, sizes, weights, sums):
     totals = np.stack([sizes, reduced(np.add, weights, sizes, 0), reduced(np.add, sums, sizes, 0)])
-    return Scores(formula, *map(backend.put, (totals, np.zeros(len(sizes)), weights, sums[None])))
+    return Channels(*map(backend.put, (totals, weights, sums[None])))
 
 
 @pytest.mark.parametrize("missing", Missing)
@@ -135,8 +137,8 @@ def test_scan_restarts_its_sums_in_every_node(backend, layout, length, missing):
         allowed = (left[0] < whole[0]) & (own >> 32 != np.roll(own, -1) >> 32)
         column[:] = np.where(allowed, whole[1] + abs(2 * left[2] - whole[2]), NO_GAIN)
 
-    scores = weighted_scores(backend, sizes, weights, sums, Formula.AGREEMENT)
-    arguments = backend.put(cells), backend.segments(backend.put(sizes), length), scores, missing, None
+    inputs = GainInputs(weighted_channels(backend, sizes, weights, sums), AgreementGain())
+    arguments = backend.put(cells), backend.segments(backend.put(sizes), length), inputs, missing, None
     with np.errstate(all="ignore"):
         assert_array_equal(backend.get(backend.scan(*arguments, per_cut=True)), expected)
         assert_array_equal(
@@ -163,7 +165,7 @@ def test_histogram(backend, layout, length, n_columns, n_bins):
         backend.xp.zeros(expected.shape, dtype=np.int64),
         backend.segments(backend.put(sizes), length),
     )
-    scores = weighted_scores(backend, sizes, weights, sums, Formula.NEWTON)
+    channels = weighted_channels(backend, sizes, weights, sums)
     codes = backend.index_codes(backend.put(codes), n_bins)
-    backend.histogram(codes, backend.put(rows), segments, scores, backend.put(places), out)
+    backend.histogram(codes, backend.put(rows), segments, channels, backend.put(places), out)
     assert_array_equal(backend.get(out), expected)

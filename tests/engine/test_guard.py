@@ -37,5 +37,5 @@ def test_noise_and_row_ids_alone_never_split(device, n_levels, missing):
 def test_many_levels_by_many_classes_are_refused_with_the_size_needed(monkeypatch):
     monkeypatch.setattr("gputree.memory.available_host_memory", lambda: 2**28)
     levels = np.arange(20_000) % 5000
-    with pytest.raises(MemoryError, match=r"Scoring 5000 groups of levels by 1001 .* needs 305\.5 MiB"):
+    with pytest.raises(MemoryError, match=r"Scoring 5000 groups of categories by 1001 .* needs 305\.5 MiB"):
         DecisionTreeClassifier(categorical_features=[0], device="cpu").fit(levels[:, None], levels % 1000)

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from numpy.testing import assert_allclose
 
 from gputree.engine import bins
-from gputree.engine.search.histogram_search import HistogramSearch
+from gputree.engine.sources.histogram import HistogramSource
 from tests.helpers import assert_same_tree
 from tests.strategies import cases, tree_for
 
@@ -15,7 +15,7 @@ from tests.strategies import cases, tree_for
 @given(case=cases((40, 300), splitter="best", max_bins=16))
 def test_histograms_equal_the_sorted_scan_of_the_same_bins(case):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(HistogramSearch, "build", lambda *arguments: False)
+        patch.setattr(HistogramSource, "_histograms_pay", lambda *arguments: False)
         scanned = case.fit().tree_
     assert_same_tree(case.fit().tree_, scanned)
 

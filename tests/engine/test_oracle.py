@@ -88,6 +88,13 @@ def test_lossy_bins_are_quantiles():
     assert np.unique(model.apply(x), return_counts=True)[1].tolist() == [100] * 8
 
 
+def editable(tree):
+    """The same tree, with writable copies of its arrays."""
+    for holder in (tree, tree.rules):
+        vars(holder).update({name: a.copy() for name, a in vars(holder).items() if isinstance(a, np.ndarray)})
+    return tree
+
+
 @pytest.fixture
 def honest():
     fixed = EXACT | UNLIMITED | {"criterion": "squared_error", "n_features": 3, "n_outputs": 1, "gaps": 0}
@@ -108,6 +115,7 @@ def honest():
 )
 def test_the_oracle_rejects_a_nudged_number(honest, name, complaint):
     model = honest.fit()
+    editable(model.tree_)
     getattr(model.tree_, name)[1] *= 1 + 1e-6
     with pytest.raises(AssertionError, match=complaint):
         check_tree(model, honest.X, honest.y, honest.weights)
@@ -134,7 +142,7 @@ def test_the_oracle_rejects_a_tree_grown_by_other_rules(honest, fitted_with, cla
 
 def test_the_oracle_rejects_swapped_surrogates(honest):
     model = honest.fit()
-    rules = model.tree_.rules
+    rules = editable(model.tree_).rules
     node = np.flatnonzero((rules.feature[2] >= 0) & (rules.agreement[1] > rules.agreement[2]))[0]
     for array in (rules.feature, rules.threshold, rules.flipped, rules.agreement):
         array[[1, 2], node] = array[[2, 1], node]

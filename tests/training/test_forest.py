@@ -73,7 +73,8 @@ def test_each_column_is_sorted_once(model, monkeypatch):
     )
     monkeypatch.setattr(planner, "LANE_ROWS", 1)
     fitted(model, n_jobs=3)
-    assert sorted(features) == list(range(6))
+    needs_only_groups = isinstance(model, ExtraTreesClassifier | ExtraTreesRegressor)
+    assert sorted(features) == ([2] if needs_only_groups else list(range(6)))
 
 
 def test_threads_that_run_out_of_memory_leave_their_batches_to_one_thread(monkeypatch):

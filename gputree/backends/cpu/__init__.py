@@ -8,16 +8,17 @@ from functools import cache
 import numpy as np
 
 from gputree.backends.base import Backend, Item, Result
+from gputree.backends.channels import Channels
 from gputree.backends.cpu import columns, histogram, scan, traverse
 from gputree.backends.cpu.segments import HostSegments
 from gputree.backends.cpu.threads import BLOCK_CELLS, Workers
+from gputree.backends.gains import GainInputs, Missing
 from gputree.backends.routing import Router
-from gputree.backends.scores import Missing, Scores
 from gputree.backends.segments import Segments
 from gputree.backends.tuning import Tuning
 from gputree.data import to_host
 from gputree.memory import available_host_memory, require_host_memory
-from gputree.typing import Array, ArrayModule
+from gputree.typing import Array, ArrayModule, Floats, Int8s, Int32s, Integers, Mask
 
 
 @cache
@@ -62,7 +63,7 @@ class CpuBackend(Backend):
     def get(self, array: Array) -> Array:
         return array
 
-    def counts(self, *arrays: Array) -> list[int]:
+    def counts(self, *arrays: Integers | Mask) -> list[int]:
         return [int(np.add.reduce(array)) for array in arrays]
 
     def free_memory(self) -> int:
@@ -74,13 +75,13 @@ class CpuBackend(Backend):
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         return self.workers.map(function, items)
 
-    def segments(self, sizes: Array, length: int) -> Segments:
+    def segments(self, sizes: Integers, length: int) -> Segments:
         return HostSegments(np, sizes, length)
 
-    def select(self, mask: Array, count: int) -> Array:
+    def select(self, mask: Mask, count: int) -> Integers:
         return mask.nonzero()[0]
 
-    def gather(self, array: Array, index: Array) -> Array:
+    def gather(self, array: Array, index: Integers) -> Array:
         flat, result = index.reshape(-1), np.empty(index.size, dtype=array.dtype)
         # With no bounds check, more cache misses overlap.
         self.map(
@@ -88,42 +89,48 @@ class CpuBackend(Backend):
         )
         return result.reshape(index.shape)
 
-    def values(self, X: Array, rows: Array, features: Array) -> Array:
+    def values(self, X: Array, rows: Integers, features: Integers) -> Floats:
         flat, row_step, column_step = columns.flattened(X)
         index = rows * row_step + features if column_step == 1 else rows + features * column_step
         return self.gather(flat, index).astype(np.float64, copy=False)
 
-    def presort(self, X: Array, features: Array) -> Array:
+    def presort(self, X: Array, features: Integers) -> Integers:
         return columns.presort(self.workers, X, features)
 
-    def sort_segments(self, segments: Segments, ranks: Array) -> Array:
+    def sort_segments(self, segments: Segments, ranks: Int32s) -> Integers:
         return columns.sort_segments(self.workers, segments, ranks)
 
-    def partition(self, cells: Array, target: Array, out: Array, first: int, middle: int) -> None:
+    def partition(self, cells: Integers, target: Int32s, out: Integers, first: int, middle: int) -> None:
         columns.partition(self.workers, cells, target, out, first, middle)
 
     def scan(
         self,
-        cells: Array,
+        cells: Integers,
         segments: Segments,
-        scores: Scores,
+        inputs: GainInputs,
         missing: Missing,
-        directions: Array | None,
+        directions: Int8s | None,
         *,
         per_cut: bool = False,
-    ) -> Array:
-        return scan.Scan(cells, segments, scores, missing, directions, per_cut).run(self.workers)
+    ) -> Floats:
+        return scan.Scan(cells, segments, inputs, missing, directions, per_cut).run(self.workers)
 
-    def index_codes(self, codes: Array, n_bins: int) -> Array:
+    def index_codes(self, codes: Array, n_bins: int) -> histogram.OneHotCodes:
         return histogram.OneHotCodes(self.workers, codes, n_bins)
 
     def histogram(
-        self, codes: Array, rows: Array, segments: Segments, scores: Scores, places: Array, out: Array
+        self,
+        codes: histogram.OneHotCodes,
+        rows: Integers,
+        segments: Segments,
+        channels: Channels,
+        places: Integers,
+        out: Integers,
     ) -> None:
-        histogram.fill(self.workers, codes, rows, segments, scores, places, out)
+        histogram.fill(self.workers, codes, rows, segments, channels, places, out)
 
-    def leaves(self, router: Router, X: Array) -> Array:
+    def leaves(self, router: Router, X: Array) -> Integers:
         return traverse.leaves(self, router, X)
 
-    def accumulate(self, router: Router, values: Array, X: Array, start: Array) -> Array:
+    def accumulate(self, router: Router, values: Floats, X: Array, start: Floats) -> Floats:
         return traverse.accumulate(self, router, values, X, start)

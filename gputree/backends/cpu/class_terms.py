@@ -9,45 +9,44 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gputree.backends.base import MISSING_RANK, SLOT_MASK, even_slices
+from gputree.backends.base import MISSING_CELL, SLOT_MASK, even_slices
+from gputree.backends.channels import Channels
 from gputree.backends.cpu.segments import HostSegments, running_sums
 from gputree.backends.cpu.threads import BLOCK_CELLS
-from gputree.backends.gains import Terms, class_terms
-from gputree.backends.scores import Missing, Scores
-from gputree.typing import Array
+from gputree.backends.gains import ClassGain, ClassTerms, GainInputs, Missing
+from gputree.typing import Array, Integers, Mask
 
 _HALF_BITS = 31
 
 
-class ClassTerms:
+class RunningTerms:
     """One output's terms for the cut after each cell of some whole nodes, and for each node's whole."""
 
     def __init__(
         self,
-        cells: Array,
+        cells: Integers,
         own: HostSegments,
-        scores: Scores,
+        inputs: GainInputs,
         output: int,
         nodes: slice,
         slots: slice,
         missing: Missing,
     ) -> None:
-        assert scores.labels is not None
+        channels, formula = inputs.channels, inputs.formula
+        assert channels.labels is not None and isinstance(formula, ClassGain)
         # NumPy sorts 8-bit and 16-bit keys by radix.
-        labels = scores.labels[output, slots].astype(np.min_scalar_type(scores.n_classes - 1))
-        groups, parts = (
-            _Groups(scores, output, labels, own, nodes),
-            even_slices(len(cells), BLOCK_CELLS // own.length),
-        )
-        same_for_all_columns = scores.weights is None and missing == Missing.RIGHT
-        # Gini's two exact terms share one word where they fit, which saves a scatter and a sum.
-        heaviest = int(scores.totals[scores.weight_channel, nodes].max())
-        self._packed = scores.factors is None and heaviest**2 < 2**_HALF_BITS
+        labels = channels.labels[output, slots].astype(np.min_scalar_type(channels.n_classes - 1))
+        classes = _ClassRuns(channels, formula, output, labels, own, nodes)
+        parts = even_slices(len(cells), BLOCK_CELLS // own.length)
+        same_for_all_columns = channels.weights is None and missing == Missing.RIGHT
+        # Two terms share one word where they fit, which saves a scatter and a sum.
+        largest = formula.largest_term(int(channels.of_nodes.weight[nodes].max()))
+        self._packed = largest is not None and largest < 2**_HALF_BITS
         if same_for_all_columns:
-            steps, initial, whole = groups.steps(np.ones((1, own.length), dtype=np.int64), None, missing)
+            steps, initial, whole = classes.steps(np.ones((1, own.length), dtype=np.int64), None, missing)
             steps = [np.tile(step, -(-len(cells) // len(parts))) for step in self._pack(steps)]
 
-        self._running: list[Array] = []
+        self._running: list[Integers] = []
         wholes = []
         for part in parts:
             own_slots = cells[part] & SLOT_MASK
@@ -56,13 +55,13 @@ class ClassTerms:
             order += np.arange(0, order.size, own.length)[:, None]
             if not same_for_all_columns:
                 steps, is_missing = [], None  # the last column's go before the next are made
-                if scores.weights is None:
+                if channels.weights is None:
                     weights = np.ones_like(order)
                 else:
-                    weights = scores.weights[slots].take(own_slots.take(order))
+                    weights = channels.weights[slots].take(own_slots.take(order))
                 if missing != Missing.RIGHT:
-                    is_missing = (cells[part] >= MISSING_RANK << 32).take(order)
-                steps, initial, whole = groups.steps(weights, is_missing, missing)
+                    is_missing = (cells[part] >= MISSING_CELL).take(order)
+                steps, initial, whole = classes.steps(weights, is_missing, missing)
                 steps = self._pack(steps)
             self._running = self._running or [np.empty(cells.shape, dtype=np.int64) for _ in steps]
             changes = own_slots  # no longer needed, and of the right shape
@@ -78,38 +77,47 @@ class ClassTerms:
             self.wholes = [np.concatenate(term) for term in zip(*wholes, strict=True)]
 
     @staticmethod
-    def slot_bytes(scores: Scores, missing: Missing) -> int:
+    def slot_bytes(channels: Channels, missing: Missing) -> int:
         """About the most memory that the terms of one column take for each slot, as they are made."""
-        return len(scores.class_channels) * 24 + (
-            40 if scores.weights is None and missing == Missing.RIGHT else 88
+        return len(channels.of_nodes.classes) * 24 + (
+            40 if channels.weights is None and missing == Missing.RIGHT else 88
         )
 
-    def _pack(self, terms: Terms) -> Terms:
+    def _pack(self, terms: ClassTerms) -> ClassTerms:
         return [(terms[0] << _HALF_BITS) + terms[1]] if self._packed else terms
 
-    def of_cuts(self, positions: slice, pick: Callable[[Array], Array]) -> Terms:
+    def of_cuts(self, positions: slice, pick: Callable[[Array], Array]) -> ClassTerms:
         """The terms of the cuts that ``pick`` chooses among these positions of each column."""
         terms = [pick(running[:, positions]) for running in self._running]
         return [terms[0] >> _HALF_BITS, terms[0] & (2**_HALF_BITS - 1)] if self._packed else terms
 
 
-class _Groups:
+class _ClassRuns:
     """The runs of one class in one node: at the same places in every column, once sorted by label."""
 
-    def __init__(self, scores: Scores, output: int, labels: Array, own: HostSegments, nodes: slice) -> None:
+    def __init__(
+        self,
+        channels: Channels,
+        formula: ClassGain,
+        output: int,
+        labels: Array,
+        own: HostSegments,
+        nodes: slice,
+    ) -> None:
         order = labels.argsort(kind="stable")
         labels, node = labels.take(order), own.segment_of.take(order)
         is_last = np.ones(own.length, dtype=bool)
         is_last[:-1] = (labels[1:] != labels[:-1]) | (node[1:] != node[:-1])
         last = is_last.nonzero()[0]
         self.runs = HostSegments(np, np.diff(last, prepend=-1), own.length)
-        self.node, self.n_nodes, self.formula = node.take(last), own.count, scores.formula
+        self.node, self.n_nodes, self.formula = node.take(last), own.count, formula
         label, node = labels.take(last), self.node + nodes.start
-        self.total = scores.totals[scores.class_channels[output]][label, node][None]
-        self.scale = None if scores.factors is None else scores.factors[output].take(node)
-        self.is_majority = None if scores.majority is None else scores.majority[output].take(node) == label
+        self.total = channels.of_nodes.classes[output][label, node][None]
+        self.parameters = formula.class_parameters(lambda per_node: per_node.take(node), output, label)
 
-    def steps(self, weights: Array, is_missing: Array | None, missing: Missing) -> tuple[Terms, Terms, Terms]:
+    def steps(
+        self, weights: Integers, is_missing: Mask | None, missing: Missing
+    ) -> tuple[ClassTerms, ClassTerms, ClassTerms]:
         """Each cell's change to the terms, the terms of each node before its first cell, and of its whole."""
         runs, total = self.runs, self.total
         before, scanned = np.zeros_like(total), total
@@ -119,18 +127,18 @@ class _Groups:
             before, total = (absent, total) if missing == Missing.LEFT else (np.zeros_like(absent), scanned)
         left = running_sums(weights)
         left += runs.spread(before + scanned - scanned.cumsum(axis=1))
-        scale, is_majority = (None if a is None else runs.spread(a) for a in (self.scale, self.is_majority))
-        after = class_terms(self.formula, left, runs.spread(total) - left, scale, is_majority)
-        initial = class_terms(self.formula, before, total - before, self.scale, self.is_majority)
-        whole = class_terms(self.formula, total, np.zeros_like(total), self.scale, self.is_majority)
+        terms_of = self.formula.class_terms
+        after = terms_of(left, runs.spread(total) - left, *map(runs.spread, self.parameters))
+        initial = terms_of(before, total - before, *self.parameters)
+        whole = terms_of(total, np.zeros_like(total), *self.parameters)
         for term, start in zip(after, initial, strict=True):
             first = term[:, runs.starts] - start
             term[:, 1:] = np.diff(term)
             term[:, runs.starts] = first
         return after, [self._per_node(term) for term in initial], [self._per_node(term) for term in whole]
 
-    def _per_node(self, per_group: Array) -> Array:
-        sums = np.zeros((len(per_group), self.n_nodes), dtype=np.int64)
+    def _per_node(self, per_run: Integers) -> Integers:
+        sums = np.zeros((len(per_run), self.n_nodes), dtype=np.int64)
         index = self.node + np.arange(0, sums.size, self.n_nodes)[:, None]
-        np.add.at(sums.reshape(-1), index.reshape(-1), per_group.reshape(-1))
+        np.add.at(sums.reshape(-1), index.reshape(-1), per_run.reshape(-1))
         return sums

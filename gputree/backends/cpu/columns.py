@@ -7,14 +7,14 @@ import numpy as np
 from gputree.backends.base import MISSING_RANK, SLOT_MASK, even_slices
 from gputree.backends.cpu.threads import BLOCK_CELLS, Workers
 from gputree.backends.segments import Segments
-from gputree.typing import Array
+from gputree.typing import Array, Int32s, Integers
 
 _SORT_BITS = 15
 SORT_SLOTS = 2 ** (_SORT_BITS - 1)
 _LOW_HALF = int(sys.byteorder == "big")
 
 
-def ranks_of(cells: Array) -> Array:
+def ranks_of(cells: Integers) -> Int32s:
     """A view of the cells' ranks."""
     return cells.view(np.int32)[..., 1 - _LOW_HALF :: 2]
 
@@ -33,7 +33,7 @@ def _ordered_keys(values: Array) -> Array:
     return keys
 
 
-def _sort_doubles(keys: Array, out: Array) -> None:
+def _sort_doubles(keys: Integers, out: Integers) -> None:
     """Rank 64-bit keys. Sorting their high bits with the row in the rest is far faster than ``argsort``."""
     n_columns, n_rows = keys.shape
     row_mask = (1 << n_rows.bit_length()) - 1
@@ -62,7 +62,7 @@ def by_column(workers: Workers, X: Array) -> Array:
     return result
 
 
-def presort(workers: Workers, X: Array, features: Array) -> Array:
+def presort(workers: Workers, X: Array, features: Integers) -> Integers:
     n_rows, transposed = len(X), by_column(workers, X).T
     cells = np.empty((len(features), n_rows), dtype=np.int64)
 
@@ -79,7 +79,7 @@ def presort(workers: Workers, X: Array, features: Array) -> Array:
     return cells
 
 
-def sort_segments(workers: Workers, segments: Segments, ranks: Array) -> Array:
+def sort_segments(workers: Workers, segments: Segments, ranks: Int32s) -> Integers:
     cells = np.empty(ranks.shape, dtype=np.int64)
 
     def sort(job: tuple[slice, slice, slice]) -> None:
@@ -109,7 +109,9 @@ def sort_segments(workers: Workers, segments: Segments, ranks: Array) -> Array:
     return cells
 
 
-def partition(workers: Workers, cells: Array, target: Array, out: Array, first: int, middle: int) -> None:
+def partition(
+    workers: Workers, cells: Integers, target: Int32s, out: Integers, first: int, middle: int
+) -> None:
     """``out`` may be the front of ``cells``."""
     n_columns, n_slots = cells.shape
     n_right = np.count_nonzero(target >= middle)

@@ -5,22 +5,23 @@ SciPy's product is exact for int64, releases the GIL, and is about twice as fast
 
 from functools import lru_cache
 from threading import Lock
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csc_array, csr_array
 
+from gputree.backends.channels import Channels
 from gputree.backends.cpu.threads import BLOCK_CELLS, Workers
-from gputree.backends.scores import Scores
 from gputree.backends.segments import Segments
-from gputree.typing import Array
+from gputree.typing import Array, Integers
 
 
 @lru_cache(maxsize=1)
-def _ones(length: int) -> Array:
+def _ones(length: int) -> Integers:
     return np.ones(length, dtype=np.int64)
 
 
-def _from_parts(kind: type, shape: tuple[int, int], data: Array, indices: Array, pointers: Array) -> Array:
+def _from_parts(kind: type, shape: tuple[int, int], data: Array, indices: Array, pointers: Array) -> Any:
     """A sparse matrix on these very arrays. SciPy's constructor would check them, and copy a short view."""
     matrix = kind(shape, dtype=data.dtype)
     matrix.data, matrix.indices, matrix.indptr = data, indices, pointers.astype(indices.dtype, copy=False)
@@ -58,7 +59,7 @@ class OneHotCodes:
             csr_array, (n_rows, n_columns * n_bins), np.ones(len(indices), bool), indices, pointers
         )
 
-    def of_rows(self, rows: Array) -> tuple[Array, Array]:
+    def of_rows(self, rows: Integers) -> tuple[Array, Array]:
         """The rows' entries, and where each row's begin."""
         if self.columns.size:
             entries = self.matrix[rows]
@@ -70,11 +71,11 @@ class OneHotCodes:
 def fill(
     workers: Workers,
     codes: OneHotCodes,
-    rows: Array,
+    rows: Integers,
     segments: Segments,
-    scores: Scores,
-    places: Array,
-    out: Array,
+    channels: Channels,
+    places: Integers,
+    out: Integers,
 ) -> None:
     nodes = (places >= 0).nonzero()[0]
     if not nodes.size:
@@ -89,7 +90,7 @@ def fill(
         own = slice(ends.searchsorted(part.start, side="right"), ends.searchsorted(part.stop) + 1)
         own_slots, size = slots[part], (own.stop - own.start) * per_node
         index, pointers = codes.of_rows(rows.take(own_slots))
-        if size * max(scores.n_classes, 1) >= 2**31:
+        if size * max(channels.n_classes, 1) >= 2**31:
             index = index.astype(np.int64)
         if size > per_node:
             stops = pointers.take(np.minimum(ends[own], part.stop) - part.start)
@@ -99,12 +100,12 @@ def fill(
         def one_hot(index: Array, height: int) -> csc_array:
             return _from_parts(csc_array, (height, len(own_slots)), ones[: len(index)], index, pointers)
 
-        summands = [ones[: len(own_slots)], *(values.take(own_slots) for values in scores.summands)]
-        matrix = one_hot(index, size)
+        summands = [ones[: len(own_slots)], *(values.take(own_slots) for values in channels.summands)]
+        matrix, weights = one_hot(index, size), channels.named(summands).weight
         sums = [matrix @ values for values in summands]
-        for labels in () if scores.labels is None else scores.labels:
+        for labels in () if channels.labels is None else channels.labels:
             by_class = index + (labels.take(own_slots) * index.dtype.type(size)).repeat(np.diff(pointers))
-            sums.append(one_hot(by_class, scores.n_classes * size) @ summands[scores.weight_channel])
+            sums.append(one_hot(by_class, channels.n_classes * size) @ weights)
         histograms = np.concatenate(sums).reshape(len(out), -1, n_columns, n_bins)
         with adding:
             out[:, places[own]] += histograms
@@ -113,4 +114,4 @@ def fill(
     workers.map(add, workers.chunks(len(slots), per_row))
     if codes.columns.size:
         where = slice(None), places[:, None], codes.columns
-        out[(*where, codes.bins)] = scores.totals.take(nodes, axis=1)[..., None] - out[where].sum(axis=-1)
+        out[(*where, codes.bins)] = channels.totals.take(nodes, axis=1)[..., None] - out[where].sum(axis=-1)

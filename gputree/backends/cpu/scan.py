@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from gputree.backends.base import MISSING_RANK, SLOT_MASK, even_slices
-from gputree.backends.cpu.class_terms import ClassTerms
+from gputree.backends.base import MISSING_CELL, SLOT_MASK, even_slices
+from gputree.backends.cpu.class_terms import RunningTerms
 from gputree.backends.cpu.segments import HostSegments, running_sums
 from gputree.backends.cpu.threads import BLOCK_CELLS, Workers
-from gputree.backends.gains import split_gains
-from gputree.backends.scores import NO_GAIN, Missing, Scores
+from gputree.backends.gains import NO_GAIN, GainInputs, Missing
 from gputree.backends.segments import Segments
-from gputree.typing import Array
+from gputree.typing import Array, Floats, Int8s, Integers, Mask
 
 _TILE_COLUMNS = 16
 """What depends on the position alone is computed once for this many columns."""
@@ -21,10 +20,11 @@ _SPARSE_TIES = 0.8
 class Tile:
     """Some columns over a range of slots, with a candidate after every cell.
 
-    ``parts`` are what lies in the range of each of its ``nodes``.
+    The range overlaps the level's ``nodes``, and ``parts`` has one segment for each overlap. ``is_tie``
+    (columns, slots) marks the cells whose value equals the next, after which there can be no cut.
     """
 
-    def __init__(self, nodes: slice, parts: HostSegments, is_tie: Array) -> None:
+    def __init__(self, nodes: slice, parts: HostSegments, is_tie: Mask) -> None:
         self.nodes, self.parts, self.is_tie = nodes, parts, is_tie
 
     def of_cells(self, values: Array) -> Array:
@@ -38,7 +38,7 @@ class Tile:
     def at(self, per_node: Array) -> Array:
         return self.of_nodes(per_node[..., self.nodes])
 
-    def cut_gains(self, gains: Array, allowed: Array) -> Array:
+    def cut_gains(self, gains: Floats, allowed: Mask) -> Floats:
         if allowed.ndim == 1:
             gains[:, (~allowed).nonzero()[0]] = NO_GAIN
         else:
@@ -46,7 +46,7 @@ class Tile:
         gains.reshape(-1)[self.is_tie.reshape(-1).nonzero()[0]] = NO_GAIN
         return gains
 
-    def best_gains(self, gains: Array, allowed: Array) -> Array:
+    def best_gains(self, gains: Floats, allowed: Mask) -> Floats:
         # Gains order as their bits do, and the integer reduction is the faster one.
         bits = self.cut_gains(gains, allowed).view(np.int64)
         return self.parts.max(bits).view(np.float64)
@@ -55,7 +55,7 @@ class Tile:
 class SparseTile(Tile):
     """A tile with candidates only where the value changes."""
 
-    def __init__(self, nodes: slice, parts: HostSegments, is_tie: Array) -> None:
+    def __init__(self, nodes: slice, parts: HostSegments, is_tie: Mask) -> None:
         super().__init__(nodes, parts, is_tie)
         self.cells = (~is_tie).reshape(-1).nonzero()[0]
         column = self.cells // is_tie.shape[1]
@@ -69,38 +69,40 @@ class SparseTile(Tile):
     def of_nodes(self, values: Array) -> Array:
         return values.take(self.node if values.ndim == 1 else self.column_node)
 
-    def cut_gains(self, gains: Array, allowed: Array) -> Array:
+    def cut_gains(self, gains: Floats, allowed: Mask) -> Floats:
         result = np.full(self.is_tie.shape, NO_GAIN)
         result.reshape(-1)[self.cells] = np.where(allowed, gains, NO_GAIN)
         return result
 
-    def best_gains(self, gains: Array, allowed: Array) -> Array:
+    def best_gains(self, gains: Floats, allowed: Mask) -> Floats:
         best = np.full((len(self.is_tie), self.parts.count), NO_GAIN)
         np.maximum.at(best.reshape(-1), self.column_node, np.where(allowed, gains, NO_GAIN))
         return best
 
 
 class Scan:
+    """One call of ``Backend.scan``. Each thread takes some columns of some whole nodes, a tile at a time."""
+
     def __init__(
         self,
-        cells: Array,
+        cells: Integers,
         segments: Segments,
-        scores: Scores,
+        inputs: GainInputs,
         missing: Missing,
-        directions: Array | None,
+        directions: Int8s | None,
         per_cut: bool,
     ) -> None:
-        self.cells, self.segments, self.scores = cells, segments, scores
+        self.cells, self.segments, self.inputs, self.channels = cells, segments, inputs, inputs.channels
         self.missing, self.directions, self.per_cut = missing, directions, per_cut
-        self.summands = scores.summands
+        self.summands = self.channels.summands
         self.result = np.empty(cells.shape) if per_cut else np.full((len(cells), segments.count), NO_GAIN)
 
-    def run(self, workers: Workers) -> Array:
+    def run(self, workers: Workers) -> Floats:
         n_columns, n_slots = self.cells.shape
         width = min(n_columns, max(_TILE_COLUMNS, BLOCK_CELLS // n_slots))
         jobs_per_thread = 1
-        if self.scores.labels is not None:
-            jobs_per_thread = 4 if self.scores.weights is None else 8
+        if self.channels.labels is not None:
+            jobs_per_thread = 4 if self.channels.weights is None else 8
         jobs = []
         for nodes, slots in self.segments.ranges(BLOCK_CELLS // width // 2):
             length = slots.stop - slots.start
@@ -112,20 +114,20 @@ class Scan:
             jobs += [(columns, nodes, slots) for columns in even_slices(n_columns, widest)]
         jobs.sort(key=lambda job: job[2].start - job[2].stop)
         most_threads, largest = None, jobs[0][2].stop - jobs[0][2].start
-        if self.scores.labels is not None and largest > BLOCK_CELLS:
+        if self.channels.labels is not None and largest > BLOCK_CELLS:
             # Each thread's class terms take memory by the node's size; a fit has about this much spare.
             spare = n_slots * (_SPARE_CELL_BYTES * n_columns + _SPARE_ROW_BYTES)
-            most_threads = max(spare // (largest * ClassTerms.slot_bytes(self.scores, self.missing)), 2)
+            most_threads = max(spare // (largest * RunningTerms.slot_bytes(self.channels, self.missing)), 2)
         workers.map(self._scan_nodes, jobs, most_threads)
         return self.result
 
-    def _missing_sums(self, columns: slice, nodes: slice, slots: slice) -> list[Array]:
+    def _missing_sums(self, columns: slice, nodes: slice, slots: slice) -> list[Integers]:
         """The channels, short of the classes, of each (column, node)'s missing rows."""
         cells, ends = self.cells[columns, slots], self.segments.ends[nodes] - slots.start
         shape = len(cells), len(ends)
         sums = [np.zeros(shape, dtype=np.int64) for _ in range(1 + len(self.summands))]
         for part in even_slices(len(cells), BLOCK_CELLS // cells.shape[1]):
-            is_missing = cells[part] >= MISSING_RANK << 32
+            is_missing = cells[part] >= MISSING_CELL
             found = is_missing.reshape(-1).nonzero()[0]
             all_ends = ends + np.arange(0, is_missing.size, cells.shape[1])[:, None]
             edges = found.searchsorted(all_ends.reshape(-1))
@@ -139,20 +141,20 @@ class Scan:
 
     def _scan_nodes(self, job: tuple[slice, slice, slice]) -> None:
         columns, nodes, slots = job
-        segments, scores = self.segments, self.scores
+        segments, channels = self.segments, self.channels
         cells = self.cells[columns]
         missing = None if self.missing == Missing.RIGHT else self._missing_sums(columns, nodes, slots)
         if missing is not None and not missing[0].any():
             missing = None
         classes = []
-        if scores.labels is not None:
+        if channels.labels is not None:
             mode = Missing.RIGHT if missing is None else self.missing
             sizes = HostSegments(np, segments.sizes[nodes], slots.stop - slots.start)
             classes = [
-                ClassTerms(cells[:, slots], sizes, scores, output, nodes, slots, mode)
-                for output in range(len(scores.labels))
+                RunningTerms(cells[:, slots], sizes, self.inputs, output, nodes, slots, mode)
+                for output in range(len(channels.labels))
             ]
-        carries = [0] * len(self.summands)
+        carries: list[Integers | int] = [0] * len(self.summands)
 
         for part in even_slices(slots.stop - slots.start, BLOCK_CELLS // len(cells)):
             first, stop = slots.start + part.start, slots.start + part.stop
@@ -160,21 +162,21 @@ class Scan:
             own = slice(tile.nodes.start - nodes.start, tile.nodes.stop - nodes.start)
             origins = segments.starts[tile.nodes]
             left = [tile.of_cells(np.arange(first + 1, stop + 1)) - tile.of_nodes(origins)]
-            if self.summands:
-                tile_slots = cells[:, first:stop] & SLOT_MASK
+            tile_slots = cells[:, first:stop] & SLOT_MASK if self.summands else cells
             for index, values in enumerate(self.summands):
                 gathered = values.take(tile_slots, mode="wrap")
                 if origins[0] < first:
                     gathered[:, 0] += carries[index]
                 if len(origins) > 1:  # restart the running sum at each node
-                    gathered[:, tile.parts.starts[1:]] -= scores.totals[index + 1, tile.nodes][:-1]
+                    gathered[:, tile.parts.starts[1:]] -= channels.totals[index + 1, tile.nodes][:-1]
                 running = running_sums(gathered)
                 carries[index] = running[:, -1].copy()
                 left.append(tile.of_cells(running))
-            # Freed now, so that the next temporaries reuse this memory while it is cached.
-            tile_slots = gathered = running = None
+                # Freed now, so that the next temporaries reuse this memory while it is cached.
+                del gathered, running
+            del tile_slots
 
-            whole = [tile.at(scores.totals[channel]) for channel in range(len(left))]
+            whole = [tile.at(channels.totals[channel]) for channel in range(len(left))]
             if missing is not None:
                 absent = [tile.of_nodes(sums[:, own]) for sums in missing]
                 if self.missing == Missing.LEFT:
@@ -186,14 +188,14 @@ class Scan:
                 for each in classes
             ]
             directions = None if self.directions is None else tile.at(self.directions[columns])
-            gains, allowed = split_gains(np, scores, tile.at, left, whole, directions, terms)
+            gains, allowed = self.inputs.score(np, tile.at, left, whole, directions, terms)
             if self.per_cut:
                 self.result[columns, first:stop] = tile.cut_gains(gains, allowed)
             else:
                 best = self.result[columns, tile.nodes]
                 np.maximum(best, tile.best_gains(gains, allowed), out=best)
 
-    def _tile(self, cells: Array, first: int, stop: int) -> Tile:
+    def _tile(self, cells: Integers, first: int, stop: int) -> Tile:
         segments = self.segments
         if stop - first == segments.length:
             assert isinstance(segments, HostSegments)

@@ -5,21 +5,24 @@ from functools import cached_property
 import numpy as np
 
 from gputree.backends.segments import Segments
-from gputree.typing import Array
+from gputree.typing import Array, Int32s, Integers, Mask
 
 _FEW_CELLS = 2**14
 
 
-def running_sums(values: Array, out: Array | None = None) -> Array:
-    """``cumsum`` along the rows of a block, which it overwrites. NumPy holds the GIL over a few long rows."""
+def running_sums(values: Integers, out: Integers | None = None) -> Integers:
+    """``cumsum`` along the lines of a block, which it overwrites.
+
+    NumPy holds the GIL over a few long lines, so the block is summed as one vector.
+    """
     if values.size < _FEW_CELLS:
         return values.cumsum(axis=1, out=out)
     values[1:, 0] -= values[:-1].sum(axis=1)
     return values.reshape(-1).cumsum(out=None if out is None else out.reshape(-1)).reshape(values.shape)
 
 
-def _reduce_runs(operation: np.ufunc, values: Array, starts: Array, dtype: type | None = None) -> Array:
-    """``reduceat`` along the last axis, likewise."""
+def _reduce_runs(operation: np.ufunc, values: Array, starts: Integers, dtype: type | None = None) -> Array:
+    """``reduceat`` along the last axis. A block is reduced as one vector, so NumPy releases the GIL."""
     if values.ndim != 2 or values.size < _FEW_CELLS or not values.flags.c_contiguous:
         return operation.reduceat(values, starts, axis=-1, dtype=dtype)
     if len(values) > 1:
@@ -34,7 +37,7 @@ class HostSegments(Segments):
         return 16 * self.count > max(self.length, 2**12)
 
     @cached_property
-    def segment_of(self) -> Array:
+    def segment_of(self) -> Integers:
         return np.arange(self.count).repeat(self.sizes)
 
     def spread(self, per_segment: Array) -> Array:
@@ -42,7 +45,7 @@ class HostSegments(Segments):
             return per_segment.take(self.segment_of, axis=-1, mode="wrap")
         return per_segment.repeat(self.sizes, axis=-1)
 
-    def sum(self, values: Array) -> Array:
+    def sum(self, values: Integers | Mask) -> Integers:
         if self._are_tiny:
             running = values.astype(np.int64, copy=False).reshape(-1).cumsum().reshape(values.shape)
             totals = running.take(self.ends - 1, axis=-1)
@@ -55,13 +58,13 @@ class HostSegments(Segments):
     def max(self, values: Array) -> Array:
         return _reduce_runs(np.maximum, values, self.starts)
 
-    def first(self, mask: Array) -> Array:
+    def first(self, mask: Mask) -> Integers:
         mask = mask.copy()
         mask[self.ends - 1] = True
         hits = mask.nonzero()[0]
         return hits.take(hits.searchsorted(self.starts))
 
-    def sum_by_class(self, labels: Array, weights: Array | None, n_classes: int) -> Array:
+    def sum_by_class(self, labels: Int32s, weights: Integers | None, n_classes: int) -> Integers:
         index = np.multiply(labels, self.count, dtype=np.int64)
         index += self.segment_of
         totals = np.zeros(n_classes * self.count, dtype=np.int64)

@@ -8,7 +8,7 @@ import numpy as np
 from gputree.backends.base import Backend, even_slices
 from gputree.backends.cpu.columns import flattened
 from gputree.backends.routing import Router
-from gputree.typing import Array
+from gputree.typing import Array, Floats, Integers, Mask
 
 _WALKERS = 2**16
 """How many (row, tree) pairs step together."""
@@ -19,12 +19,12 @@ _CHILD_SHIFT, _FEATURE_MASK = np.array(32), np.array(2**32 - 1)  # NumPy takes a
 class _Steps(NamedTuple):
     """A router's nodes, renumbered into *states*: the roots, then each pair of siblings."""
 
-    node: Array
+    node: Integers
     """The router's number for each state."""
-    link: Array
+    link: Integers
     """``left child << 32 | feature``. A leaf is its own left child, and never goes right."""
     threshold: Array
-    is_inner: Array
+    is_inner: Mask
 
 
 def _steps(router: Router, dtype: np.dtype) -> _Steps:
@@ -47,9 +47,9 @@ def _has_nan(values: Array) -> bool:
     return math.isnan(values[0] if len(values) == 1 else np.minimum.reduce(values))
 
 
-def _walk(backend: Backend, router: Router, X: Array, rows: slice, trees: slice) -> Array:
+def _walk(backend: Backend, router: Router, X: Array, rows: slice, trees: slice) -> Integers:
     """The leaves of some rows in some trees, in shape (trees, rows)."""
-    steps, has_levels = _steps(router, X.dtype), bool(router.rules.level_keys.size)
+    steps, has_categories = _steps(router, X.dtype), bool(router.rules.level_keys.size)
     flat, row_step, column_step = flattened(X)
     n_trees, n_rows = trees.stop - trees.start, rows.stop - rows.start
     state = np.arange(trees.start, trees.stop).repeat(n_rows)
@@ -64,7 +64,7 @@ def _walk(backend: Backend, router: Router, X: Array, rows: slice, trees: slice)
         index += offset
         x, threshold = flat.take(index, mode="wrap"), steps.threshold.take(state, mode="wrap")
         goes_right = x > threshold
-        if _has_nan(x) or (has_levels and _has_nan(threshold)):
+        if _has_nan(x) or (has_categories and _has_nan(threshold)):
             special = (~(goes_right | (x <= threshold)) & steps.is_inner.take(state)).nonzero()[0]
             where = X, offset.take(special) // row_step, steps.node.take(state.take(special))
             decision = router.rules.decide(backend, *where, 0)
@@ -91,15 +91,15 @@ def _walk(backend: Backend, router: Router, X: Array, rows: slice, trees: slice)
     return steps.node.take(reached).reshape(n_trees, n_rows)
 
 
-def _tree_groups(router: Router, rows: slice) -> list[slice]:
+def _tree_batches(router: Router, rows: slice) -> list[slice]:
     return even_slices(len(router.roots), _WALKERS // (rows.stop - rows.start))
 
 
-def leaves(backend: Backend, router: Router, X: Array) -> Array:
+def leaves(backend: Backend, router: Router, X: Array) -> Integers:
     result = np.empty((len(X), len(router.roots)), dtype=np.int64)
 
     def fill(rows: slice) -> None:
-        for trees in _tree_groups(router, rows):
+        for trees in _tree_batches(router, rows):
             result[rows, trees] = _walk(backend, router, X, rows, trees).T
 
     _steps(router, X.dtype)
@@ -107,13 +107,13 @@ def leaves(backend: Backend, router: Router, X: Array) -> Array:
     return result
 
 
-def accumulate(backend: Backend, router: Router, values: Array, X: Array, start: Array) -> Array:
+def accumulate(backend: Backend, router: Router, values: Floats, X: Array, start: Floats) -> Floats:
     result = np.empty((len(X), len(start)))
     result[:] = start
     parts = result.reshape(len(X), -1, values.shape[1])
 
     def fill(rows: slice) -> None:
-        for trees in _tree_groups(router, rows):
+        for trees in _tree_batches(router, rows):
             for tree, reached in enumerate(_walk(backend, router, X, rows, trees), trees.start):
                 parts[rows, tree % parts.shape[1]] += values.take(reached, axis=0)
 

@@ -2,15 +2,14 @@
 
 import re
 from functools import cache
-from pathlib import Path
 from typing import Any
 
-from gputree.typing import ArrayModule
+import numpy as np
+
+from gputree.backends.cuda.structs import DTYPES, FOLDER, Struct, declarations
+from gputree.typing import Array, ArrayModule
 
 OPTIONS = ("--std=c++17", "--fmad=false")
-
-_PACKAGE = Path(__file__).parents[2]
-FOLDER = _PACKAGE / "kernels" if (_PACKAGE / "kernels").is_dir() else _PACKAGE.parent / "kernels"
 
 _REALS = ("float", "double")
 VARIANTS = {
@@ -22,8 +21,9 @@ VARIANTS = {
     "histogram.cu": ["histogram<unsigned char>", "histogram<unsigned short>"],
     "partition.cu": ["partition", "select_positions"],
     "scan.cu": [
-        f"scan<Formula::{name}, Options::{options}>"
-        for name in ("quadratic", "newton", "poisson", "agreement", "gini", "entropy")
+        f"scan<{name}, Options::{options}>"
+        for name, (base, _) in declarations().items()
+        if base in ("SumGain", "ClassGain")
         for options in ("none", "weights", "missing", "any")
     ],
     "segments.cu": [
@@ -35,14 +35,7 @@ VARIANTS = {
     "traverse.cu": [f"traverse<{real}>" for real in _REALS],
 }
 _FILE_OF = {variant: name for name, variants in VARIANTS.items() for variant in variants}
-C_TYPES = {
-    "f4": "float",
-    "f8": "double",
-    "i8": "i64",
-    "b1": "bool",
-    "u1": "unsigned char",
-    "u2": "unsigned short",
-}
+_C_TYPES = {np.dtype(dtype): name for name, dtype in DTYPES.items()}
 
 _TUNING = dict(re.findall(r"constexpr int (\w+) = (\d+);", (FOLDER / "tuning.cuh").read_text()))
 THREADS, ITEMS, HISTOGRAM_ROWS, SHARED_COUNTERS = (
@@ -72,11 +65,18 @@ def _kernel(cupy: ArrayModule, variant: str, device: int) -> Any:
 
 def launch(cupy: ArrayModule, variant: str, n_blocks: int, *arguments: object) -> None:
     if n_blocks:
-        _kernel(cupy, variant, cupy.cuda.Device().id)((n_blocks,), (THREADS,), arguments)
+        values = tuple(each.value if isinstance(each, Struct) else each for each in arguments)
+        _kernel(cupy, variant, cupy.cuda.Device().id)((n_blocks,), (THREADS,), values)
 
 
-def c_type(array: Any) -> str:
-    return C_TYPES[array.dtype.str[1:]]
+def c_type(array: Array) -> str:
+    return _C_TYPES[array.dtype]
+
+
+def matrix(X: Array) -> Struct:
+    """A matrix in either order."""
+    data, row_step, column_step = (X, X.shape[1], 1) if X.flags.c_contiguous else (X.T, 1, len(X))
+    return Struct("Matrix", data=data, n_rows=len(X), row_step=row_step, column_step=column_step)
 
 
 def blocks(count: int, size: int = TILE) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 
 from gputree.backends.cuda.kernels import blocks, c_type, launch
 from gputree.backends.segments import Segments
-from gputree.typing import Array
+from gputree.typing import Array, Int32s, Integers, Mask
 
 _LIMITS = np.iinfo(np.int64)
 _NEUTRAL = {"Sum": 0, "Min": _LIMITS.max, "Max": _LIMITS.min}
@@ -14,7 +14,7 @@ _NEUTRAL = {"Sum": 0, "Min": _LIMITS.max, "Max": _LIMITS.min}
 
 class DeviceSegments(Segments):
     @cached_property
-    def node_of(self) -> Array:
+    def node_of(self) -> Int32s:
         return self.xp.searchsorted(self.ends, self.xp.arange(self.length), side="right").astype(np.int32)
 
     def spread(self, per_segment: Array) -> Array:
@@ -29,7 +29,7 @@ class DeviceSegments(Segments):
             return (out ^ ((out >> 63) & _LIMITS.max)).view(np.float64)
         return out
 
-    def sum(self, values: Array) -> Array:
+    def sum(self, values: Integers | Mask) -> Integers:
         return self._reduce("Sum", values)
 
     def min(self, values: Array) -> Array:
@@ -38,11 +38,11 @@ class DeviceSegments(Segments):
     def max(self, values: Array) -> Array:
         return self._reduce("Max", values)
 
-    def first(self, mask: Array) -> Array:
+    def first(self, mask: Mask) -> Integers:
         xp = self.xp
         return xp.minimum(self.min(xp.where(mask, xp.arange(self.length), self.length)), self.ends - 1)
 
-    def sum_by_class(self, labels: Array, weights: Array | None, n_classes: int) -> Array:
+    def sum_by_class(self, labels: Int32s, weights: Integers | None, n_classes: int) -> Integers:
         out = self.xp.zeros((n_classes, self.count), dtype=np.int64)
         arguments = labels, weights, self.length, n_classes, self.node_of, self.count, out
         launch(self.xp, "sum_by_class", blocks(self.length), *arguments)

@@ -1,0 +1,53 @@
+"""Launches prediction."""
+
+import numpy as np
+
+from gputree.backends.base import PredictPasses
+from gputree.backends.cuda.kernels import THREADS, blocks, c_type, launch, matrix
+from gputree.backends.cuda.memory import CudaMemory
+from gputree.backends.cuda.structs import Struct
+from gputree.backends.routing import Router
+from gputree.typing import Array, Floats, Integers
+
+
+class CudaPredictPasses(CudaMemory, PredictPasses):
+    def _upload(self, router: Router) -> Struct:
+        rules = router.rules
+        of_rules = "feature", "threshold", "flipped", "missing_left", "level_keys", "level_left"
+        return Struct(
+            "Router",
+            **{name: self.put(getattr(rules, name)) for name in of_rules},
+            children=self.put(router.children),
+            roots=self.put(router.roots),
+            n_nodes=len(router.children),
+            n_rules=len(rules.feature),
+            n_keys=len(rules.level_keys),
+            n_roots=len(router.roots),
+        )
+
+    def _traverse(self, router: Router, X: Array, n_parts: int, out: Struct) -> None:
+        if (self.xp, self.index) not in router.prepared:
+            router.prepared[self.xp, self.index] = self._upload(router)
+        n_blocks = blocks(len(X) * n_parts, THREADS)
+        launch(
+            self.xp,
+            f"traverse<{c_type(X)}>",
+            n_blocks,
+            matrix(X),
+            router.prepared[self.xp, self.index],
+            n_parts,
+            out,
+        )
+
+    def leaves(self, router: Router, X: Array) -> Integers:
+        leaves = self.xp.empty((len(X), len(router.roots)), dtype=np.int64)
+        out = Struct("WalkResult", leaves=leaves, values=None, width=0, sums=None)
+        self._traverse(router, X, len(router.roots), out)
+        return leaves
+
+    def accumulate(self, router: Router, values: Floats, X: Array, start: Floats) -> Floats:
+        sums, width = self.xp.empty((len(X), len(start))), values.shape[1]
+        sums[...] = start
+        out = Struct("WalkResult", leaves=None, values=values, width=width, sums=sums)
+        self._traverse(router, X, len(start) // width, out)
+        return sums

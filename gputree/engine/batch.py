@@ -1,0 +1,97 @@
+"""A level as the searches see it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gputree.backends.base import Backend
+from gputree.backends.gains import Missing
+from gputree.backends.segments import Segments
+from gputree.engine.columns import Picks
+from gputree.engine.level import Level
+from gputree.engine.node_state import take_nodes
+from gputree.engine.scorers.base import Scorer
+from gputree.typing import Floats, Hashes, Int8s, Integers, Mask
+
+
+class Frontier(NamedTuple):
+    """A level that has been described and recorded, and is next to be split. Arrays have shape (nodes,)."""
+
+    level: Level
+    scorer: Scorer
+    is_open: Mask
+    """False for a node that a stopping rule has made a leaf."""
+    has_new_units: Mask | None
+    """As in ``Summary``."""
+    numbers: Integers
+    """Each node's number in the ``Record``."""
+    gain_unit: Floats
+    """From the scorer's gains to those of ``Tree.gain``."""
+
+    def without_closed_nodes(self) -> Frontier:
+        old, nodes = self.level.segments, self.level.backend.xp.flatnonzero(self.is_open)
+        segments, slots = old.pack(nodes, int(old.sizes.take(nodes).sum()))
+        per_node = self.is_open, self.has_new_units, self.numbers, self.gain_unit
+        return Frontier(
+            self.level.take(segments, nodes, slots),
+            self.scorer.take(segments, nodes, slots),
+            *(take_nodes(array, nodes) for array in per_node),
+        )
+
+
+class Batch(NamedTuple):
+    """The nodes that one search covers: a frontier's, or some of them, with slots numbered from zero."""
+
+    scorer: Scorer
+    rows: Integers
+    seeds: Hashes
+    nodes: Integers
+    """Each node's number in the level."""
+    slots: Integers | None
+    """Each slot's number in the level; None if the batch is the whole level."""
+    ignores_missing: bool
+    """Whether rows that lack a feature take no part in its gains. Otherwise they may go to either side."""
+    monotonic: Int8s | None
+    """(features,)."""
+
+    @property
+    def backend(self) -> Backend:
+        return self.scorer.backend
+
+    @property
+    def segments(self) -> Segments:
+        return self.scorer.segments
+
+    def subset(self, chosen: Mask) -> tuple[Batch | None, Integers]:
+        """The chosen nodes, or None if there are none, and their numbers in this batch."""
+        count, n_slots = self.backend.counts(chosen, self.segments.sizes * chosen)
+        if count in (0, self.segments.count):
+            return self if count else None, self.backend.xp.arange(count)
+        nodes = self.backend.select(chosen, count)
+        segments, slots = self.segments.pack(nodes, n_slots)
+        subset = self._replace(
+            scorer=self.scorer.take(segments, nodes, slots),
+            rows=self.rows.take(slots),
+            seeds=self.seeds.take(nodes),
+            nodes=self.nodes.take(nodes),
+            slots=slots if self.slots is None else self.slots.take(slots),
+        )
+        return subset, nodes
+
+    def over_slots(self, picks: Picks, values: Integers) -> Integers:
+        """One value for each of the picks, in a shape that broadcasts to (picks, slots)."""
+        return values if picks.span else self.segments.spread(values)
+
+    def directions(self, picks: Picks) -> Int8s | None:
+        """The monotonic constraint of each (pick, node)."""
+        if self.monotonic is None:
+            return None
+        return self.monotonic.take(picks.features) + self.backend.xp.zeros(len(self.nodes), dtype=np.int8)
+
+    def missing_sides(self, picks: Picks) -> tuple[Missing, ...]:
+        """The ways to place the missing rows that must be tried."""
+        if not picks.may_be_missing:
+            return (Missing.RIGHT,)
+        return (Missing.IGNORED,) if self.ignores_missing else (Missing.RIGHT, Missing.LEFT)

@@ -1,0 +1,110 @@
+"""Sets of features that are searched in the same way, with what is derived from them once for all trees."""
+
+from __future__ import annotations
+
+import threading
+from typing import NamedTuple
+
+import numpy as np
+
+from gputree.backends.base import MISSING_RANK, SLOT_MASK, Backend
+from gputree.engine.bins import Bins
+from gputree.typing import Array, Floats, Int32s, Integers, Mask
+
+
+class Picks(NamedTuple):
+    """The columns to search, from one set: a ``span`` that all nodes share, or a choice for each node."""
+
+    features: Integers
+    """(picks, 1) for a span, otherwise (picks, nodes)."""
+    columns: Integers
+    """The same features, by their number in the set."""
+    span: slice | None
+    may_be_missing: bool
+    is_own: Mask | None = None
+    """False where a node picked a feature of another set. Column 0 stands in, and its result is dropped."""
+
+    def part(self, part: slice) -> Picks:
+        span = self.span and slice(self.span.start + part.start, self.span.start + part.stop)
+        is_own = None if self.is_own is None else self.is_own[part]
+        return Picks(self.features[part], self.columns[part], span, self.may_be_missing, is_own)
+
+
+class ColumnSet:
+    """Ordered features, compared exactly. A *column* is a feature's number within its set.
+
+    ``features`` is a host array. Those that are complete come first, then ``with_gaps``, which take more
+    scans. Threads share a set, so its methods take the backend to work with.
+    """
+
+    def __init__(self, backend: Backend, X: Array, complete: Integers, with_gaps: Integers) -> None:
+        self.X, self.features = X, np.concatenate([complete, with_gaps])
+        self.has_missing, count = bool(len(with_gaps)), len(self.features)
+        columns, is_own = np.zeros(X.shape[1], dtype=np.int64), np.zeros(X.shape[1], dtype=bool)
+        columns[self.features], is_own[self.features] = np.arange(count), True
+        self._column_of, self._is_own = backend.put(columns), None if is_own.all() else backend.put(is_own)
+        every = Picks(
+            backend.put(self.features)[:, None], backend.xp.arange(count)[:, None], slice(0, count), False
+        )
+        halves = every.part(slice(0, len(complete))), every.part(slice(len(complete), count))
+        self.spans = [own for own in (halves[0], halves[1]._replace(may_be_missing=True)) if len(own.columns)]
+        """Picks that together cover the set."""
+        self.kept_cells: Integers | None = None
+        """The sorted columns, if they are kept for many calls of ``grow``. Nothing may overwrite them."""
+        self._ranks: Int32s | None = None
+        self._ranking = threading.Lock()
+
+    def pick(self, features: Integers) -> Picks:
+        """Each node's own choice (picks, nodes) among all the table's features."""
+        is_own = None if self._is_own is None else self._is_own.take(features)
+        return Picks(features, self._column_of.take(features), None, self.has_missing, is_own)
+
+    def ranks(self, backend: Backend) -> Int32s:
+        """(columns, rows): each value's rank, from which a node's rows can be sorted afresh."""
+        with self._ranking:
+            if self._ranks is None:
+                self._ranks = self._make_ranks(backend)
+        return self._ranks
+
+    def _make_ranks(self, backend: Backend) -> Int32s:
+        cells = backend.presort(self.X, self.features)
+        ranks = backend.xp.empty(cells.shape, dtype=np.int32)
+
+        def scatter(column: int) -> None:
+            ranks[column][cells[column] & SLOT_MASK] = (cells[column] >> 32).astype(np.int32)
+
+        backend.map(scatter, range(len(cells)))
+        return ranks
+
+    def neighbours(self, backend: Backend, rows: Integers, pick: Picks, *cells: Integers) -> Floats:
+        """(2, nodes): the values of the two cells beside each node's cut. ``rows`` maps slots to rows."""
+        values = [backend.values(self.X, rows.take(cell & SLOT_MASK), pick.features[0]) for cell in cells]
+        return backend.xp.stack(values)
+
+
+class BinnedColumns(ColumnSet):
+    """Ordered features whose ranks are their ``bins``."""
+
+    def __init__(
+        self, backend: Backend, X: Array, complete: Integers, with_gaps: Integers, bins: Bins
+    ) -> None:
+        super().__init__(backend, X, complete, with_gaps)
+        self.bins = bins
+
+    def _make_ranks(self, backend: Backend) -> Int32s:
+        ranks = self.bins.codes.T.astype(np.int32, order="C")
+        if self.has_missing:
+            backend.xp.copyto(ranks, MISSING_RANK, where=ranks == self.bins.missing_code)
+        return ranks
+
+    def neighbours(self, backend: Backend, rows: Integers, pick: Picks, *cells: Integers) -> Floats:
+        return self.bins.neighbours(pick.columns[0], *(cell >> 32 for cell in cells))
+
+
+class CategoricalColumns(ColumnSet):
+    """Features whose values are the codes of categories. Sorting one only serves to group its rows."""
+
+    def __init__(self, backend: Backend, X: Array, n_categories: Integers) -> None:
+        features = np.flatnonzero(n_categories)
+        super().__init__(backend, X, features[:0], features)
+        self.n_categories = n_categories[features]

@@ -1,0 +1,73 @@
+"""Each node's pseudo-random order of the features, which breaks ties and draws ``max_features``.
+
+A node's seed picks one of a fixed set of permutations and a place to start in it. That costs a lookup, where
+shuffling afresh would cost a pass over all features for every node.
+"""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from gputree.backends.base import Backend
+from gputree.portable_math import mix
+from gputree.typing import Floats, Hashes, Int32s, Integers
+
+_GAIN_BITS_DROPPED = 16
+"""Of 52, which leaves the same precision as ``ties.TIE``."""
+
+
+@lru_cache(maxsize=4)
+def _permutations(n_features: int) -> tuple[Integers, Int32s]:
+    """The feature at each (place, permutation), and the place of each (feature, permutation)."""
+    count = min(max(2**18 // n_features, 8), 256)
+    hashes = mix(np.zeros(1, dtype=np.uint64), np.arange(n_features * count)).reshape(count, n_features)
+    features = hashes.argsort(axis=1)
+    return features.T.copy(), features.argsort(axis=1).astype(np.int32).T.copy()
+
+
+class Draw(NamedTuple):
+    """Each node's permutation, and its starting place in it."""
+
+    permutation: Integers
+    start: Integers
+
+
+class FeatureOrder:
+    """A node comes to one feature at each *turn*, from 0 on, and has come to all after ``n_features``."""
+
+    def __init__(self, backend: Backend, n_features: int) -> None:
+        features, places = _permutations(n_features)
+        self.n_features, self._count = features.shape
+        self._features, self._places = backend.put(features), backend.put(places)
+        self._mask = 2 ** max(_GAIN_BITS_DROPPED, n_features.bit_length()) - 1
+
+    def draw(self, seeds: Hashes) -> Draw:
+        halves = seeds >> np.uint64(32), seeds & np.uint64(2**32 - 1)
+        return Draw(halves[0].astype(np.int64) % self._count, halves[1].astype(np.int64) % self.n_features)
+
+    def features_at(self, draw: Draw, turns: Integers) -> Integers:
+        return self._features.take((draw.start + turns) % self.n_features * self._count + draw.permutation)
+
+    def keys(self, draw: Draw, features: Integers, gains: Floats, loss: Floats | None) -> Integers:
+        """One integer for each (pick, node), the greatest of which marks the node's winner; -1 for NO_GAIN.
+
+        The high bits are those of the float ``gain + loss``, so gains that differ by a tiny share of the loss
+        round alike. The low bits then favour the earliest turn. With no loss, the turn alone decides.
+        """
+        turns = self._places.take(features * self._count + draw.permutation) - draw.start
+        turns &= self._mask  # turns that wrapped round become large and stay in order
+        if loss is None:
+            keys = self._mask - turns
+        else:
+            keys = (gains + loss).view(np.int64)
+            keys += self._mask // 2
+            keys |= self._mask
+            keys -= turns
+        keys |= gains.view(np.int64) >> 63
+        return keys
+
+    def feature_of_key(self, draw: Draw, keys: Integers) -> Integers:
+        """The key -1 gives the node's first feature."""
+        place = (draw.start + ~keys) & self._mask
+        return self._features.take(place * self._count + draw.permutation)

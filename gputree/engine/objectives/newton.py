@@ -1,0 +1,92 @@
+"""The second-order objective of gradient boosting."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gputree.backends.base import Backend
+from gputree.backends.channels import Channels, stack_totals
+from gputree.backends.gains import Candidates
+from gputree.engine.level import Level, Root
+from gputree.engine.objectives.base import Objective, SumGain, Summary
+from gputree.engine.scorers.sums import SumScorer
+from gputree.portable_math import quantise, scale_below
+from gputree.typing import Floats, Integers, Mask
+
+_NOISE = 2.0**-40
+"""A gain under this share of the parent's own term is rounding error."""
+
+
+@dataclass
+class NewtonGain(SumGain):
+    """``G**2 / (H + l2)`` of the two sides, less that of the whole. Only a positive gain is allowed."""
+
+    l2: float = 0.0
+
+    def score(self, candidates: Candidates, allowed: Mask) -> tuple[Floats, Mask]:
+        left, right, whole = candidates.weight.as_floats()
+        gain, of_right, of_whole = candidates.sums[0].as_floats()
+        gain *= gain
+        gain /= left + self.l2
+        of_right *= of_right
+        of_right /= right + self.l2
+        gain += of_right
+        gain -= of_whole * of_whole / (whole + self.l2) * (1.0 + _NOISE)
+        return gain, allowed & (gain > 0)
+
+
+def _scale(bound: float) -> float:
+    """Capped, because gains take the square of a ratio of scales."""
+    return min(scale_below(np, np.array([bound or 0.5])).item(), 2.0**500)
+
+
+class Newton(Objective):
+    """A leaf's value is ``G / (H + l2)``, for the sums G of negative gradients and H of Hessians.
+
+    All the trees of a round share one fixed-point scale, so their rows are quantised only once.
+    """
+
+    def __init__(self, l2: float, gradient_scale: float, hessian_scale: float) -> None:
+        self.l2 = l2
+        self.gradient_scale, self.hessian_scale = gradient_scale, hessian_scale
+
+    @classmethod
+    def with_roots(
+        cls,
+        backend: Backend,
+        rows: Integers,
+        descents: Floats,
+        hessians: Floats | None,
+        seeds: Sequence[int],
+        l2: float = 0.0,
+    ) -> tuple[Newton, list[Root]]:
+        """A round's objective and roots, from arrays of shape (trees, len(rows)). No Hessians means ones."""
+        xp = backend.xp
+        gradient_scale, hessian_scale = _scale(float(abs(descents).max()) * len(rows)), 1.0
+        sums = quantise(xp, descents, gradient_scale)
+        if hessians is not None:
+            hessian_scale = _scale(float(hessians.max()) * len(rows))
+            weights = xp.maximum(quantise(xp, hessians, hessian_scale), 1)
+        roots = [
+            Root(rows, sums[tree : tree + 1], None if hessians is None else weights[tree], 1.0, seed)
+            for tree, seed in enumerate(seeds)
+        ]
+        return cls(l2, gradient_scale, hessian_scale), roots
+
+    def describe(self, level: Level) -> Summary:
+        xp, segments, l2 = level.backend.xp, level.segments, self.l2 * self.hessian_scale
+        hessian = None if level.weights is None else segments.sum(level.weights)
+        totals = stack_totals(segments, hessian, segments.sum(level.targets))
+        channels = Channels(totals, level.weights, level.targets)
+        nodes, slope = channels.of_nodes, self.hessian_scale / self.gradient_scale
+        return Summary(
+            SumScorer(level.backend, segments, channels, xp.zeros(segments.count), NewtonGain(l2=l2)),
+            value=nodes.sums / (nodes.weight + l2) * slope,
+            impurity=None,
+            is_pure=xp.zeros(segments.count, dtype=bool),
+            weight_unit=1.0 / self.hessian_scale,
+            gain_unit=slope * slope,
+        )

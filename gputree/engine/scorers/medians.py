@@ -1,0 +1,175 @@
+"""Gains under absolute error, which need the weighted median of each side of each candidate."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from gputree.backends.base import MISSING_CELL, MISSING_RANK, SLOT_MASK
+from gputree.backends.channels import Channels, stack_totals
+from gputree.backends.gains import NO_GAIN, Missing, Sides, real
+from gputree.backends.segments import Segments
+from gputree.engine.groups import Groups, ends_a_group
+from gputree.engine.node_state import take_nodes
+from gputree.engine.scorers.base import Scorer
+from gputree.engine.scorers.ranges import Ranges, reach_weights, running_sums
+from gputree.typing import Floats, Int8s, Int32s, Integers, Mask
+
+
+class _Candidates(NamedTuple):
+    """Candidate ``i`` divides the set ``wholes[owner[i]]`` into ``left[i]`` and ``right[i]``.
+
+    All the sets are ranges of positions in ``slots``, and ``nodes`` has the node of each whole.
+    """
+
+    slots: Integers
+    wholes: Ranges
+    nodes: Integers
+    owner: Integers
+    left: Ranges
+    right: Ranges
+
+
+@dataclass
+class MedianScorer(Scorer):
+    """The channels' amounts are the targets less their node's median."""
+
+    output_factors: Floats | None
+    ranks: Int32s
+    """(outputs, slots): each target's place among the distinct targets of its node."""
+    by_rank: Floats
+    """(outputs, slots): the unweighted amount of rank ``r``, at the node's start plus ``r``."""
+
+    def take(self, segments: Segments, nodes: Integers, slots: Integers) -> Self:
+        taken = super().take(segments, nodes, slots)
+        taken.output_factors = take_nodes(self.output_factors, nodes)
+        taken.ranks, taken.by_rank = self.ranks.take(slots, axis=1), self.by_rank.take(slots, axis=1)
+        return taken
+
+    @property
+    def deviations(self) -> Channels:
+        """Each row counts by its side of the median, so that outliers do not swamp the rest."""
+        weights = self.channels.weights
+        sides = self.backend.xp.sign(self.channels.amounts) * (1 if weights is None else weights)
+        weight = None if weights is None else self.channels.of_nodes.weight
+        return Channels(stack_totals(self.segments, weight, self.segments.sum(sides)), weights, sides)
+
+    @property
+    def means_give_best_order(self) -> bool:
+        return False
+
+    def _gains(self, candidates: _Candidates, directions: Int8s | None = None) -> Floats:
+        xp, slots, owner = self.backend.xp, candidates.slots, candidates.owner
+        node = candidates.nodes.take(owner)
+
+        def at(per_node: Floats) -> Floats:
+            return per_node.take(node)
+
+        # Lists of three follow: for the wholes, the left sides and the right sides.
+        sets = [candidates.wholes, candidates.left, candidates.right]
+        origins = [self.segments.starts.take(nodes) for nodes in (candidates.nodes, node, node)]
+        weights = None if self.channels.weights is None else self.channels.weights.take(slots)
+        counts = set_weights = [(ranges.stop - ranges.start).sum(axis=0) for ranges in sets]
+        if weights is not None:
+            running = running_sums(xp, weights)
+            set_weights = [ranges.total(running) for ranges in sets]
+        sizes = (Sides(left, whole.take(owner)) for whole, left, _ in (counts, set_weights))
+        allowed = self.limits.allow_sizes(at, *sizes)
+
+        def medians_and_losses(output: int, needs: list[Integers]) -> tuple[list[Floats], list[Floats]]:
+            sums, medians, losses = self.channels.amounts[output].take(slots), [], []
+            running = running_sums(xp, sums)
+            reached = reach_weights(xp, self.ranks[output].take(slots), sums, weights, sets, needs)
+            for ranges, origin, weight, own in zip(sets, origins, set_weights, reached, strict=True):
+                medians.append(self.by_rank[output].take(origin + own.rank * (weight > 0)))
+                above_less_below = real(ranges.total(running) - 2 * own.sum_below)
+                losses.append(above_less_below + medians[-1] * (2 * own.weight_below - weight))
+            return medians, losses
+
+        gain: Floats | float = 0.0
+        for output in range(len(self.ranks)):
+            lower, (whole, left, right) = medians_and_losses(output, [(own + 1) // 2 for own in set_weights])
+            part = whole.take(owner) - (left + right)
+            gain = gain + (part if self.output_factors is None else part * at(self.output_factors[output]))
+        if directions is not None:
+            upper, _ = medians_and_losses(0, [own // 2 + 1 for own in set_weights])
+            left, right = ((lower[side] + upper[side]) / 2 for side in (1, 2))
+            allowed &= self.limits.allow_values(at, left, right, directions)
+        return xp.where(allowed, xp.maximum(gain, 0.0), NO_GAIN)
+
+    def scan(self, cells: Integers, missing: Missing, directions: Int8s | None, per_cut: bool) -> Floats:
+        backend, xp, segments = self.backend, self.backend.xp, self.segments
+        result = xp.full(cells.shape if per_cut else (len(cells), segments.count), NO_GAIN)
+
+        def scan_block(job: tuple[slice, slice, slice]) -> None:
+            """The block's columns are laid end to end, with a run for each (column, node)."""
+            columns, nodes, slots = job
+            block, width = cells[columns, slots].reshape(-1), columns.stop - columns.start
+            runs = backend.segments(xp.tile(segments.sizes[nodes], width), len(block))
+            is_cut = ends_a_group(runs, block)
+            is_cut[runs.ends - 1] = False
+            cut = xp.flatnonzero(is_cut) + 1
+            if not len(cut):
+                return
+            present = runs.ends if missing == Missing.RIGHT else runs.ends - runs.sum(block >= MISSING_CELL)
+            owner = runs.spread(xp.arange(runs.count)).take(cut)
+            start, middle = runs.starts.take(owner), present.take(owner)
+            left, right = Ranges(start[None], cut[None]), Ranges(cut[None], middle[None])
+            if missing == Missing.LEFT:
+                left = Ranges(xp.stack([start, middle]), xp.stack([cut, runs.ends.take(owner)]))
+            wholes = Ranges(runs.starts[None], (present if missing == Missing.IGNORED else runs.ends)[None])
+            run_nodes = xp.tile(xp.arange(nodes.start, nodes.stop), width)
+            gains = xp.full(len(block), NO_GAIN)
+            gains[cut - 1] = self._gains(
+                _Candidates(block & SLOT_MASK, wholes, run_nodes, owner, left, right),
+                None if directions is None else directions[columns, nodes].reshape(-1).take(owner),
+            )
+            gains = gains if per_cut else runs.max(gains)
+            result[columns, slots if per_cut else nodes] = gains.reshape(width, -1)
+
+        jobs = [
+            (columns, nodes, slots)
+            for nodes, slots in segments.ranges(backend.tuning.range_slots)
+            for columns in backend.chunks(len(cells), 4 * (slots.stop - slots.start))
+        ]
+        backend.map(scan_block, jobs)
+        return result
+
+    def masks(self, goes_left: Mask, ignored: Mask | None, directions: Int8s | None) -> Floats:
+        ranks = (~goes_left).astype(np.int32)  # a column of two values, whose only cut is the mask
+        if ignored is not None:
+            self.backend.xp.copyto(ranks, MISSING_RANK, where=ignored)
+        return self.scan(self.backend.sort_segments(self.segments, ranks), Missing.IGNORED, directions, False)
+
+    def _of_groups(self, groups: Groups, slots: Integers, node: Integers, *sides: Ranges) -> Floats:
+        """The sides are cut short before a node's uncounted group, which is its last."""
+        xp, segments = self.backend.xp, self.segments
+        stops = segments.starts + groups.by_node.sum(self.channels.named(groups.totals).n_rows)
+        left, right = (Ranges(*(xp.minimum(edge, stops.take(node)) for edge in side)) for side in sides)
+        wholes = Ranges(segments.starts[None], stops[None])
+        return self._gains(_Candidates(slots, wholes, xp.arange(segments.count), node, left, right))
+
+    def prefixes(self, groups: Groups, order: Integers) -> Floats:
+        runs, positions = groups.runs.pack(order, groups.runs.length)
+        first, last = (groups.by_node.spread(edge) for edge in (self.segments.starts, self.segments.ends))
+        left, right = Ranges(first[None], runs.ends[None]), Ranges(runs.ends[None], last[None])
+        return self._of_groups(groups, groups.slots.take(positions), groups.node, left, right)
+
+    def each_alone(self, groups: Groups) -> Floats:
+        xp, start, stop = self.backend.xp, groups.runs.starts, groups.runs.ends
+        first, last = (groups.by_node.spread(edge) for edge in (self.segments.starts, self.segments.ends))
+        others = Ranges(xp.stack([first, stop]), xp.stack([start, last]))
+        return self._of_groups(groups, groups.slots, groups.node, Ranges(start[None], stop[None]), others)
+
+    def subsets(self, groups: Groups, nodes: Integers, members: Integers, exists: Mask) -> Floats:
+        xp, width, n_divisions = self.backend.xp, len(members), 2 ** (len(members) - 1)
+        goes_right = ((2 * xp.arange(n_divisions)) >> xp.arange(width)[:, None] & 1)[:, None]
+        start = groups.runs.starts.take(members)[..., None] + xp.zeros_like(goes_right)
+        sizes = (groups.runs.sizes.take(members) * exists)[..., None]
+        sides = (
+            Ranges(start.reshape(width, -1), (start + sizes * side).reshape(width, -1))
+            for side in (1 - goes_right, goes_right)
+        )
+        return self._of_groups(groups, groups.slots, nodes.repeat(n_divisions), *sides).reshape(
+            len(nodes), -1
+        )

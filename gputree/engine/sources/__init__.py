@@ -1,0 +1,31 @@
+"""Sources of candidates, one a file. Each searches one set of columns, and knows no objective's formula."""
+
+from collections.abc import Sequence
+
+from gputree.engine.columns import BinnedColumns, CategoricalColumns, ColumnSet
+from gputree.engine.level import Root
+from gputree.engine.settings import Settings
+from gputree.engine.sources.base import Source
+from gputree.engine.sources.categories import CategorySource
+from gputree.engine.sources.histogram import HistogramSource
+from gputree.engine.sources.presorted import Presorted
+from gputree.engine.sources.random import RandomSource
+from gputree.engine.sources.resorted import Resorted
+from gputree.engine.sources.scan import ScanSource
+from gputree.engine.table import Table
+
+
+def open_sources(table: Table, roots: Sequence[Root], settings: Settings) -> list[Source]:
+    """One source for each of the table's sets of columns."""
+
+    def source(columns: ColumnSet) -> Source:
+        if isinstance(columns, BinnedColumns):
+            return HistogramSource(table, Resorted(columns), settings)
+        ordered = (
+            Presorted(table.backend, columns, roots) if table.keeps_columns_sorted else Resorted(columns)
+        )
+        if isinstance(columns, CategoricalColumns):
+            return CategorySource(table, ordered, settings)
+        return (RandomSource if settings.random_cuts else ScanSource)(table, ordered, settings)
+
+    return list(map(source, table.column_sets))

@@ -1,0 +1,116 @@
+"""What a source of candidates does, and what it reports."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gputree.backends.base import even_slices
+from gputree.backends.routing import Rules
+from gputree.engine.batch import Batch, Frontier
+from gputree.engine.columns import ColumnSet, Picks
+from gputree.engine.level import Level
+from gputree.engine.settings import Settings
+from gputree.engine.table import Table
+from gputree.typing import ArrayModule, Floats, Integers, Mask
+
+_SMALL_SEARCH, _MAX_PARTS = 2**22, 8
+"""A search that would hold more entries than a small one is made in parts, but in no more than these."""
+
+
+class Listing(NamedTuple):
+    """The sides of some categories, with one entry for each (node, category)."""
+
+    node: Integers
+    code: Integers
+    goes_left: Mask
+
+
+class Cuts(NamedTuple):
+    """Each node's best split on one feature. Arrays have shape (nodes,)."""
+
+    gain: Floats
+    threshold: Floats
+    """NaN for a split on categories."""
+    neighbours: Floats
+    """(2, nodes): the values that the threshold was put between."""
+    missing_left: Mask
+    saw_missing: Mask
+    """Whether any of the node's rows lacks the feature; if none does, ``missing_left`` means nothing."""
+    categories: Sequence[Listing] = ()
+
+    def replaced(self, xp: ArrayModule, nodes: Mask, others: Cuts) -> Cuts:
+        """These cuts, with the others in the given nodes."""
+        arrays = (xp.where(nodes, new, old) for new, old in zip(others[:-1], self[:-1], strict=True))
+        return Cuts(*arrays)._replace(categories=[*self.categories, *others.categories])
+
+
+class SortedColumns(ABC):
+    """Gives the columns of one set sorted within each node."""
+
+    columns: ColumnSet
+
+    @abstractmethod
+    def advance(self, level: Level) -> None: ...
+
+    @abstractmethod
+    def cells(self, batch: Batch, picks: Picks) -> Integers:
+        """(picks, slots), with the batch's own numbers for slots."""
+
+
+class Source(ABC):
+    """At each level, ``advance`` is called once, then ``gains`` any number of times, and then ``cuts``."""
+
+    def __init__(self, table: Table, sorted_columns: SortedColumns, settings: Settings) -> None:
+        self.table, self.settings = table, settings
+        self.sorted, self.columns = sorted_columns, sorted_columns.columns
+
+    def advance(self, frontier: Frontier) -> None:
+        """Move on to the level that is to be searched next."""
+        self.sorted.advance(frontier.level)
+
+    @abstractmethod
+    def gains(self, batch: Batch, picks: Picks) -> Floats:
+        """The best gain of each (pick, node), or NO_GAIN."""
+
+    @abstractmethod
+    def cuts(self, batch: Batch, pick: Picks) -> Cuts:
+        """The split behind that gain, for one pick in each node of the whole level."""
+
+    def needs_closed_nodes(self, frontier: Frontier) -> bool:
+        """Whether the source is better off if the frontier's closed nodes are not dropped."""
+        return False
+
+    def parts(self, batch: Batch, drawn: Integers | None) -> list[Picks]:
+        """The features (turns, nodes) that were drawn, or else all columns, in parts of bounded memory."""
+        makes_cells = drawn is not None or self.table.is_binned  # otherwise it only holds gains
+        entries_each = batch.segments.length if makes_cells else batch.segments.count
+        parts: list[Picks] = []
+        for picks in self.columns.spans if drawn is None else [self.columns.pick(drawn)]:
+            count = len(picks.columns)
+            n_parts = min(count * entries_each // _SMALL_SEARCH + 1, _MAX_PARTS)
+            parts += [picks] if n_parts == 1 else map(picks.part, even_slices(count, -(-count // n_parts)))
+        return parts
+
+
+def midpoint(xp: ArrayModule, neighbours: Floats) -> Floats:
+    """A threshold with ``low <= threshold < high``, or infinity where ``high`` is missing."""
+    low, high = neighbours[0], neighbours[1]
+    middle = low / 2 + high / 2
+    middle = xp.where((low <= middle) & (middle < high), middle, low)
+    return xp.where(xp.isnan(high), np.inf, middle + 0.0)  # the sign of a zero would depend on row order
+
+
+def with_categories(xp: ArrayModule, rules: Rules, priority: int, listings: Sequence[Listing]) -> Rules:
+    """The rules, with these categories listed in those of one priority."""
+    if not listings:
+        return rules
+    node, code, goes_left = map(xp.concatenate, zip(*listings, strict=True))
+    keys = xp.concatenate([rules.level_keys, (node * len(rules.feature) + priority) << 32 | code])
+    order = keys.argsort(kind="stable")
+    sides = xp.concatenate([rules.level_left, goes_left])
+    return replace(rules, level_keys=keys.take(order), level_left=sides.take(order))

@@ -1,0 +1,64 @@
+"""Keeps columns of many categories from winning splits by chance.
+
+It is an analysis of variance, the same for every objective. Take each category's sum of its rows' deviations
+from the node's mean, square it, and divide by its number of rows. If the column says nothing, these add up to
+about one row's variance for each category but one. The column's gain is scaled by the share of their total,
+the *spread*, that is beyond that. A row id spreads exactly as much as chance does, and so never splits.
+"""
+
+import numpy as np
+
+from gputree.backends.gains import NO_GAIN, real
+from gputree.backends.segments import Segments
+from gputree.engine.groups import Groups, ends_a_group
+from gputree.engine.objectives.base import sum_outputs
+from gputree.engine.scorers.base import Scorer
+from gputree.portable_math import scale_below
+from gputree.typing import Floats, Integers, Mask
+
+MAX_UNGUARDED = 32
+"""A column of up to this many categories is not guarded."""
+_CHANCE_MARGIN = 1.5
+"""Above 1, so that luck does not carry a useless column; much more would lose useful rare categories."""
+_SHARE_UNITS = 2.0**40
+
+
+def row_variances(scorer: Scorer) -> Floats:
+    """The variance of the rows' weighted deviations in each node, summed over outputs and classes."""
+    xp, segments, channels = scorer.backend.xp, scorer.segments, scorer.deviations
+    weights, nodes = 1.0 if channels.weights is None else real(channels.weights), channels.of_nodes
+    if channels.labels is None:
+        deviations = channels.amounts - weights * segments.spread(nodes.sums / nodes.weight)
+        squares = sum_outputs(deviations * deviations)
+    else:
+        squares, node = xp.zeros(1), segments.spread(xp.arange(segments.count))
+        for labels, classes in zip(channels.labels, nodes.classes, strict=True):
+            # The squared distance from a row's one-hot class to the node's shares of the classes.
+            shares = classes / nodes.weight
+            purity = (shares * shares * 2.0**60).astype(np.int64).sum(axis=0) * 2.0**-60
+            distance = segments.spread(1.0 + purity) - 2 * shares[labels, node]
+            squares = squares + weights * weights * xp.maximum(distance, 0.0)
+    scale = scale_below(xp, segments.max(squares) * segments.sizes)
+    return segments.sum((squares * segments.spread(scale)).astype(np.int64)) / scale / (segments.sizes - 1)
+
+
+def has_rows_to_spare(nodes: Segments, cells: Integers) -> Mask:
+    """False where a node's categories are so many that even a perfect column could not beat chance."""
+    n_categories = nodes.sum(ends_a_group(nodes, cells)) - 1  # one group may be the missing rows
+    return _CHANCE_MARGIN * (n_categories - 1) < nodes.sizes - 1
+
+
+def guarded_gains(scorer: Scorer, groups: Groups, gains: Floats, variances: Floats) -> Floats:
+    """Each node's gain times the share of the categories' spread that is beyond chance, or NO_GAIN."""
+    xp, by_node, sizes, channels = scorer.backend.xp, groups.by_node, scorer.segments.sizes, scorer.deviations
+    of_groups = groups.totals if channels is scorer.channels else groups.totals_of(channels)
+    of_nodes, outcomes = by_node.sum(of_groups), channels.outcomes
+    group, node = channels.named(of_groups), channels.named(of_nodes)
+    spreads = of_groups[outcomes] - group.weight * by_node.spread(of_nodes[outcomes] / node.weight)
+    spreads *= spreads
+    # As shares of the node's whole variance they are at most about 1, so they can be summed as integers.
+    spreads /= xp.maximum(group.n_rows, 1) * by_node.spread(variances * sizes)
+    shares = by_node.sum((xp.where(spreads < 2.0, spreads, 0.0) * _SHARE_UNITS).astype(np.int64).sum(axis=0))
+    spread = xp.minimum(shares / _SHARE_UNITS * sizes, node.n_rows - 1)  # in rows' variances
+    beyond_chance = 1.0 - _CHANCE_MARGIN * (by_node.sum(groups.counted) - 1) / spread
+    return xp.where((beyond_chance > 0) & (gains > 0), gains * beyond_chance, NO_GAIN)

@@ -1,0 +1,68 @@
+"""Every column, sorted once and partitioned at each level."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gputree.backends.base import Backend
+from gputree.engine.batch import Batch
+from gputree.engine.columns import ColumnSet, Picks
+from gputree.engine.level import Level, Root
+from gputree.engine.sources.base import SortedColumns
+from gputree.typing import Int32s, Integers
+
+
+class Presorted(SortedColumns):
+    """``_cells`` (columns, slots) is a view of the vector ``_buffer``, with columns ``_stride`` apart.
+
+    A partition writes in place if the device can, and otherwise to a spare buffer, after which the two swap.
+    It never writes over cells that the table keeps for other trees.
+    """
+
+    def __init__(self, backend: Backend, columns: ColumnSet, roots: Sequence[Root]) -> None:
+        self.backend, self.columns, kept = backend, columns, columns.kept_cells
+        self._cells = backend.presort(columns.X, columns.features) if kept is None else kept
+        self._is_shared = kept is not None
+        self._spare: Integers | None = None
+        if len(roots) > 1 or len(roots[0].rows) < len(columns.X):  # each root takes its rows' cells
+            n_slots, first = sum(len(root.rows) for root in roots), 0
+            out = backend.xp.empty((len(self._cells), n_slots), dtype=np.int64)
+            for root in roots:
+                stop = first + len(root.rows)
+                backend.partition(self._cells, self._new_slots(root.rows, first), out, first, stop)
+                first = stop
+            self._cells, self._is_shared = out, False
+        self._buffer, self._stride = self._cells.reshape(-1), self._cells.shape[1]
+
+    def _new_slots(self, old_slots: Integers, first: int = 0) -> Int32s:
+        """For each present slot, ``first`` plus its place in ``old_slots``, or -1 if it is not there."""
+        xp = self.backend.xp
+        new_slots = xp.full(self._cells.shape[1], -1, dtype=np.int32)
+        new_slots[old_slots] = xp.arange(first, first + len(old_slots), dtype=np.int32)
+        return new_slots
+
+    def advance(self, level: Level) -> None:
+        if level.old_slots is None:
+            return
+        shape = len(self._cells), level.segments.length
+        if self.backend.tuning.partitions_in_place and not self._is_shared:
+            out = self._cells[:, : shape[1]]
+        else:
+            size = shape[0] * shape[1]
+            buffer = self.backend.xp.empty(size, dtype=np.int64) if self._spare is None else self._spare
+            self._buffer, self._spare = buffer, None if self._is_shared else self._buffer
+            out, self._stride, self._is_shared = buffer[:size].reshape(shape), shape[1], False
+        self.backend.partition(self._cells, self._new_slots(level.old_slots), out, 0, level.n_left)
+        self._cells = out
+
+    def cells(self, batch: Batch, picks: Picks) -> Integers:
+        if batch.slots is None and picks.span is not None:
+            return self._cells[picks.span]
+        own_slots = self.backend.xp.arange(batch.segments.length)
+        slots = own_slots if batch.slots is None else batch.slots
+        cells = self.backend.gather(
+            self._buffer, batch.over_slots(picks, picks.columns * self._stride) + slots
+        )
+        if batch.slots is not None:
+            cells += own_slots - slots  # all the slots of a node move by the same amount
+        return cells

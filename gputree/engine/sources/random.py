@@ -1,0 +1,61 @@
+"""One random cut of each feature, as in extremely randomised trees. It needs no sorting."""
+
+import numpy as np
+
+from gputree.backends.gains import Missing
+from gputree.engine.batch import Batch
+from gputree.engine.columns import Picks
+from gputree.engine.sources.base import Cuts, Source
+from gputree.portable_math import mix, uniform
+from gputree.typing import Floats, Hashes
+
+_FIRST_SALT = 2
+"""Salts 0 and 1 make the children's seeds."""
+
+
+def feature_seeds(batch: Batch, picks: Picks) -> Hashes:
+    """(picks, nodes)."""
+    return mix(batch.seeds, picks.features + _FIRST_SALT)
+
+
+class RandomSource(Source):
+    """A cut follows from the node's seed and the feature, so locating it is drawing it again."""
+
+    def gains(self, batch: Batch, picks: Picks) -> Floats:
+        backend = batch.backend
+        parts = backend.chunks(len(picks.columns), batch.segments.length)
+        return backend.xp.concatenate(
+            backend.map(lambda part: self._try(batch, picks.part(part)).gain, parts)
+        )
+
+    def cuts(self, batch: Batch, pick: Picks) -> Cuts:
+        cuts = self._try(batch, pick)
+        return Cuts(*(array[0] for array in cuts[:-1]))
+
+    def _try(self, batch: Batch, picks: Picks) -> Cuts:
+        """The cuts of all the picks, which lie along an extra first axis."""
+        xp, segments, sides = batch.backend.xp, batch.segments, batch.missing_sides(picks)
+        x = batch.backend.values(self.table.X, batch.rows, batch.over_slots(picks, picks.features))
+        is_missing = xp.isnan(x) if picks.may_be_missing else None
+        low = segments.min(x if is_missing is None else xp.where(is_missing, np.inf, x))
+        high = segments.max(x if is_missing is None else xp.where(is_missing, -np.inf, x))
+        seeds = feature_seeds(batch, picks)
+        share = uniform(seeds)
+        threshold = low * (1 - share) + high * share
+        threshold = xp.where((low <= threshold) & (threshold < high), threshold + 0.0, low + 0.0)
+        missing_left = saw_missing = xp.zeros(threshold.shape, dtype=bool)
+        if is_missing is not None:
+            n_missing = segments.sum(is_missing)
+            saw_missing = n_missing > 0
+        if Missing.LEFT in sides:
+            # The missing rows are set apart from all others half as often as a random row is one of them.
+            by_chance = uniform(mix(seeds, 0)) * segments.sizes * 2 < n_missing
+            apart = saw_missing & (by_chance | (low == high))
+            threshold = xp.where(apart, np.inf, threshold)
+            missing_left = ((seeds & np.uint64(1)) > 0) & ~apart
+        goes_left = x <= segments.spread(threshold)
+        if Missing.LEFT in sides:
+            goes_left |= is_missing & segments.spread(missing_left)
+        ignored = is_missing if Missing.IGNORED in sides else None
+        gain = batch.scorer.masks(goes_left, ignored, batch.directions(picks))
+        return Cuts(gain, threshold, xp.stack([low, high], axis=1), missing_left, saw_missing)

@@ -1,0 +1,105 @@
+"""Surrogate splits: the same scans as for the split, with the split's side as the target."""
+
+import numpy as np
+
+from gputree.backends.base import MISSING_CELL, SLOT_MASK
+from gputree.backends.gains import NO_GAIN, real
+from gputree.backends.routing import UNDEFINED, Rules
+from gputree.engine.batch import Batch
+from gputree.engine.columns import Picks
+from gputree.engine.groups import Groups
+from gputree.engine.scorers.ranges import running_sums
+from gputree.engine.sources.base import Source, with_categories
+from gputree.engine.sources.categories import CategorySource
+from gputree.engine.sources.scan import ScanSource
+from gputree.typing import Floats, Int8s, Integers, Mask
+
+
+def add_surrogates(
+    sources: list[Source], batch: Batch, rules: Rules, wanted: Mask, monotonic: Int8s | None
+) -> Rules:
+    """Fill in the surrogates of the wanted nodes, best first. The batch scores agreement with the splits."""
+    xp, nodes, totals = batch.backend.xp, batch.nodes, batch.scorer.channels.of_nodes
+    gains = xp.empty((len(nodes), sources[0].table.n_features))
+    mimics = [_Categories(own) if isinstance(own, CategorySource) else _Thresholds(own) for own in sources]
+    for mimic in mimics:
+        mimic.fill_gains(batch, gains.T)
+    gains[nodes, rules.feature[0]] = NO_GAIN
+    if monotonic is not None:  # through a surrogate, a constrained feature could push the wrong way
+        gains[:, monotonic != 0] = NO_GAIN
+    heavier_side = real(totals.weight + abs(totals.sums[0]))  # what a rule that ignores X would gain
+    for priority in range(1, len(rules.feature)):
+        feature = gains.argmax(axis=1)
+        gain = gains[nodes, feature]
+        wanted = wanted & (gain > heavier_side)
+        if not bool(wanted.any()):
+            break
+        gains[nodes, feature] = NO_GAIN
+        rules.feature[priority] = xp.where(wanted, feature, UNDEFINED)
+        rules.threshold[priority] = xp.where(wanted, np.nan, UNDEFINED)
+        rules.agreement[priority] = xp.where(wanted, gain / (2 * totals.weight), 0.0)
+        for mimic in mimics:
+            rules = mimic.complete(batch, rules, priority, feature, wanted)
+    return rules
+
+
+class _Thresholds:
+    """Surrogates on ordered features, which are scanned however the splits were searched."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = ScanSource(source.table, source.sorted, source.settings)
+
+    def fill_gains(self, batch: Batch, gains: Floats) -> None:
+        """Fill this source's lines of ``gains`` (features, nodes)."""
+        for picks in self.source.parts(batch, None):
+            gains[picks.features[:, 0]] = self.source.gains(batch, picks)
+
+    def complete(self, batch: Batch, rules: Rules, priority: int, feature: Integers, wanted: Mask) -> Rules:
+        """Complete the rules of the wanted nodes whose feature is one of this source's."""
+        columns = self.source.columns
+        is_own = columns.pick(feature[None]).is_own
+        own, nodes = batch.subset(wanted if is_own is None else wanted & is_own[0])
+        if own is not None:
+            cuts, cells, position = self.source.locate(own, columns.pick(feature.take(nodes)[None]))
+            leads = own.scorer.channels.amounts[0].take(cells & SLOT_MASK)
+            if columns.has_missing:
+                leads *= cells < MISSING_CELL
+            running = running_sums(own.backend.xp, leads)
+            middle = running.take(position + 1)
+            below, above = (
+                middle - running.take(own.segments.starts),
+                running.take(own.segments.ends) - middle,
+            )
+            rules.threshold[priority][nodes], rules.flipped[priority][nodes] = cuts.threshold, below < above
+        return rules
+
+
+class _Categories:
+    """Surrogates on categorical features. Each category goes where the split sends most of its weight."""
+
+    def __init__(self, source: CategorySource) -> None:
+        self.source = source
+
+    def fill_gains(self, batch: Batch, gains: Floats) -> None:
+        source, xp = self.source, batch.backend.xp
+
+        def divide(column: int) -> tuple[Picks, Groups, Mask]:
+            pick = source.pick_one(column)
+            groups = source.groups(batch, source.sorted.cells(batch, pick)[0])
+            by_node, totals = groups.by_node, batch.scorer.channels.named(groups.totals)
+            lead = totals.sums[0]
+            doubled = totals.weight + abs(lead)
+            if source.is_guarded[column]:  # less the lead that a category of this size has by chance
+                doubled -= (totals.weight / xp.sqrt(real(xp.maximum(totals.n_rows, 1)))).astype(np.int64)
+            gains[int(source.columns.features[column])] = real(by_node.sum(doubled))
+            return pick, groups, (lead > 0) | ((lead == 0) & by_node.spread(by_node.sum(lead) > 0))
+
+        self._divisions = batch.backend.map(divide, range(len(source.is_guarded)))
+
+    def complete(self, batch: Batch, rules: Rules, priority: int, feature: Integers, wanted: Mask) -> Rules:
+        listings = []
+        for pick, groups, goes_left in self._divisions:
+            chosen = groups.by_node.spread(wanted & (feature == pick.features[0]))
+            chosen &= batch.scorer.channels.named(groups.totals).weight > 0
+            listings += self.source.listing(batch, pick, groups, goes_left, chosen)
+        return with_categories(batch.backend.xp, rules, priority, listings)
