@@ -1,4 +1,7 @@
-"""Turn what users have (arrays, frames, labels, weights) into the plain arrays that the engine reads."""
+"""Turn what users have (arrays, frames, labels, weights) into the plain arrays that the engine reads.
+
+An array that is annotated with a NumPy type may also be a CuPy array, unless its function says "host".
+"""
 
 from gputree.data.arrays import is_device_array, to_host
 from gputree.data.columns import Column

@@ -3,13 +3,14 @@
 import math
 import sys
 from contextlib import AbstractContextManager, nullcontext
+from types import ModuleType
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from gputree.memory import require_host_memory
-from gputree.typing import Array, ArrayModule
 
 EXACT_INTEGERS = 2**53
 """float64 holds every integer of smaller magnitude."""
@@ -36,25 +37,25 @@ def off_device(x: Any) -> Any:
     return to_host(x) if is_device_array(x) else x
 
 
-def array_module(array: Array) -> ArrayModule:
+def array_module(array: object) -> ModuleType:
     """``cupy`` for a CuPy array, else ``numpy``."""
     return sys.modules["cupy"] if _is_cupy(array) else np
 
 
-def count_each(indices: Array, size: int) -> Array:
-    """``bincount`` into a given size. CuPy's own takes a copy of all the counts for each block of threads."""
+def count_each(indices: NDArray[np.integer], size: int) -> NDArray[np.int64]:
+    """How often each of 0..size-1 occurs. CuPy's ``bincount`` would copy all counts for each GPU block."""
     xp = array_module(indices)
     counts = xp.zeros(size, dtype=np.int64)
     xp.add.at(counts, indices, 1)
     return counts
 
 
-def device_of(array: Array) -> AbstractContextManager:
+def device_of(array: Any) -> AbstractContextManager:
     """A context in which new arrays lie on the same GPU as ``array``."""
     return array.device if _is_cupy(array) else nullcontext()
 
 
-def on_current_gpu(array: Array) -> Array:
+def on_current_gpu(array: np.ndarray) -> np.ndarray:
     """A NumPy or CuPy array on the current GPU, copied only if it lies elsewhere."""
     import cupy
 
@@ -62,7 +63,7 @@ def on_current_gpu(array: Array) -> Array:
         return cupy.asarray(array)
     # Each GPU has its own stream, and CuPy orders nothing between the two. The source must be complete
     # before the copy starts, and must not be freed or changed before the copy ends.
-    with array.device:
+    with device_of(array):
         source = array if array.flags.f_contiguous else cupy.ascontiguousarray(array)
         cupy.cuda.get_current_stream().synchronize()
     copy = source.copy(order="A")
@@ -70,7 +71,7 @@ def on_current_gpu(array: Array) -> Array:
     return copy
 
 
-def as_array(x: Any, name: str) -> Array:
+def as_array(x: Any, name: str) -> np.ndarray:
     """``x`` as a dense NumPy or CuPy array, on its own device and with every value intact."""
     if type(x) is np.ndarray:
         return x
@@ -125,7 +126,7 @@ def _detached(tensor: Any) -> Any:
     return tensor.float() if is_bfloat else tensor
 
 
-def _to_cupy(x: Any) -> Array:
+def _to_cupy(x: Any) -> Any:
     if _is_cupy(x):
         return x
     try:

@@ -7,14 +7,15 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gputree.data.arrays import array_module, device_of, to_host
 from gputree.data.columns import NUMBER, Column, learn_column
 from gputree.data.floats import narrowed, refuse_infinite, to_floats, widened
-from gputree.data.tables import Frame, Table, as_table
+from gputree.data.inputs import Frame, Input, as_input
+from gputree.data.names import align
 from gputree.data.text import numerals_error
 from gputree.memory import require_host_memory
-from gputree.typing import Array
 
 
 @dataclass(frozen=True)
@@ -29,11 +30,17 @@ class Schema:
         The meaning of each column.
     float32_columns : tuple of int, or None
         The columns that came as float32 or narrower floats; None in a model stored without this record.
+    keys : tuple of str or None
+        The ``repr`` of column names that were not strings, such as the tuples of a MultiIndex.
+    empty_columns : frozenset of int
+        The columns that had no value in fit. No split reads them, so later they may hold anything.
     """
 
     names: tuple[str, ...] | None
     columns: tuple[Column, ...]
     float32_columns: tuple[int, ...] | None = field(default=None, compare=False)
+    keys: tuple[str, ...] | None = None
+    empty_columns: frozenset[int] = field(default=frozenset(), compare=False)
 
     @property
     def n_features(self) -> int:
@@ -41,8 +48,12 @@ class Schema:
         return len(self.columns)
 
     @property
-    def n_levels(self) -> np.ndarray:
-        """For each column, its number of levels if it is categorical, else 0."""
+    def n_levels(self) -> NDArray[np.int64]:
+        return self.n_categories
+
+    @property
+    def n_categories(self) -> NDArray[np.int64]:
+        """For each column, its number of categories if it is categorical, else 0."""
         counts = np.zeros(self.n_features, np.int64)
         for j, column in self._special.items():
             counts[j] = len(column.categories) if column.kind == "categorical" else 0
@@ -58,7 +69,7 @@ class Schema:
 
     def encode(
         self, X: Any, *, check_input: bool = True, handle_unknown: str = "missing", owner: str = "the model"
-    ) -> Array:
+    ) -> NDArray[np.floating]:
         """Encode new rows as ``learn_schema`` encoded the training rows.
 
         Parameters
@@ -79,23 +90,32 @@ class Schema:
         """
         if handle_unknown not in ("missing", "error"):  # set_params after a fit checks nothing
             raise ValueError(f"handle_unknown must be 'missing' or 'error', not {handle_unknown!r}.")
-        table = as_table(X)
-        if isinstance(table, Frame) and table.names and self.names and table.names != self.names:
-            table = table.select(_match_names(self.names, table.names))
-        if table.shape[1] != len(self.columns):
+        data = self.align(X, owner)
+
+        def encode_column(j: int) -> NDArray[np.floating]:
+            try:
+                return self.columns[j].encode(data.read(j), data.label(j), handle_unknown == "error")
+            except (TypeError, ValueError):
+                if j not in self.empty_columns:
+                    raise
+                return array_module(data.data).full(data.shape[0], np.nan, np.float32)
+
+        return _encode(data, self._special, encode_column, check_input)
+
+    def align(self, X: Any, owner: str = "the model") -> Input:
+        """X with the columns of fit, in their order."""
+        data = align(as_input(X), self.names, self.keys)
+        if data.shape[1] != self.n_features:
             raise ValueError(
-                f"X has {table.shape[1]} features, but {owner} is expecting {self.n_features} features "
+                f"X has {data.shape[1]} features, but {owner} is expecting {self.n_features} features "
                 "as input."
             )
-
-        def encode_column(j: int) -> Array:
-            return self.columns[j].encode(table.read(j), table.label(j), handle_unknown == "error")
-
-        return _encode(table, self._special, encode_column, check_input)
+        return data
 
     def to_state(self) -> dict:
         """The schema as plain data for JSON. Columns of plain numbers are left out."""
-        return {
+        optional = {"keys": list(self.keys or ()), "empty_columns": sorted(self.empty_columns)}
+        return {key: items for key, items in optional.items() if items} | {
             "names": None if self.names is None else list(self.names),
             "n_features": self.n_features,
             "columns": [
@@ -113,10 +133,14 @@ class Schema:
     @classmethod
     def from_state(cls, state: Any) -> "Schema":
         """The inverse of ``to_state``; raises ``ValueError`` if ``state`` is inconsistent."""
-        _expect(isinstance(state, dict) and set(state) == {"names", "n_features", "columns"}, "keys")
+        _expect(isinstance(state, dict), "type")
+        _expect(set(state) - {"keys", "empty_columns"} == {"names", "n_features", "columns"}, "entries")
         names, n_features, entries = state["names"], state["n_features"], state["columns"]
         _expect(type(n_features) is int and 0 < n_features < 2**31, "n_features")
-        _expect(names is None or (_is_distinct_list(names, {str}) and len(names) == n_features), "names")
+        keys, empty = state.get("keys"), state.get("empty_columns", [])
+        for each in (names, keys):
+            _expect(each is None or (_is_distinct_list(each, {str}) and len(each) == n_features), "names")
+        _expect(_is_distinct_list(empty, {int}) and all(0 <= j < n_features for j in empty), "empty_columns")
         _expect(isinstance(entries, list), "columns")
         require_host_memory(16 * n_features, "The schema")
         columns = [NUMBER] * n_features
@@ -125,22 +149,24 @@ class Schema:
                 isinstance(entry, dict) and set(entry) == {"index", "kind", "levels", "aware", "of_times"},
                 "columns",
             )
-            j, kind, levels, aware = entry["index"], entry["kind"], entry["levels"], entry["aware"]
+            j, kind, categories, aware = entry["index"], entry["kind"], entry["levels"], entry["aware"]
             _expect(type(j) is int and 0 <= j < n_features and columns[j] is NUMBER, "column index")
             _expect(kind in ("datetime", "duration", "ordered", "categorical"), "column kind")
-            _expect(_is_distinct_list(levels, {str, int, float, bool}), "levels")
-            _expect(all(math.isfinite(level) for level in levels if type(level) is float), "levels")
-            _expect(not levels or kind in ("ordered", "categorical"), "levels")
+            _expect(_is_distinct_list(categories, {str, int, float, bool}), "categories")
+            _expect(all(math.isfinite(each) for each in categories if type(each) is float), "categories")
+            _expect(not categories or kind in ("ordered", "categorical"), "categories")
             of_times = entry["of_times"]
             _expect(
                 of_times is False or (of_times is True and kind in ("ordered", "categorical")), "of_times"
             )
             _expect(aware is False or (aware is True and (kind == "datetime" or of_times)), "time zone flag")
-            columns[j] = Column(kind, tuple(levels), aware=aware, of_times=of_times)
-        return cls(None if names is None else tuple(names), tuple(columns))
+            columns[j] = Column(kind, tuple(categories), aware=aware, of_times=of_times)
+        return cls(
+            names and tuple(names), tuple(columns), keys=keys and tuple(keys), empty_columns=frozenset(empty)
+        )
 
 
-def learn_schema(X: Any, categorical_features: Any = "from_dtype") -> tuple[Array, Schema]:
+def learn_schema(X: Any, categorical_features: Any = "from_dtype") -> tuple[NDArray[np.floating], Schema]:
     """Learn what each column of the training data means, and encode it.
 
     Parameters
@@ -152,47 +178,67 @@ def learn_schema(X: Any, categorical_features: Any = "from_dtype") -> tuple[Arra
     Returns
     -------
     matrix : NumPy or CuPy array of shape (n_rows, n_features)
-        Native, aligned, C- or F-contiguous float32 or float64, on X's device. NaN is missing, and a level
-        is its code. It may be X's own memory, so never write to it.
+        Native, aligned, C- or F-contiguous float32 or float64, on X's device. NaN is missing, and a
+        category is its code. It may be X's own memory, so never write to it.
     schema : Schema
     """
-    table = as_table(X)
-    listed = _listed_columns(categorical_features, table)
-    columns = [NUMBER] * table.shape[1]
+    data = as_input(X)
+    listed = _listed_columns(categorical_features, data)
+    columns = [NUMBER] * data.shape[1]
 
-    def learn(j: int) -> Array:
+    def learn(j: int) -> NDArray[np.floating]:
         columns[j], floats = learn_column(
-            table.read(j), None if listed is None else j in listed, table.label(j)
+            data.read(j), None if listed is None else j in listed, data.label(j)
         )
-        if listed is None and not isinstance(table, Frame) and _are_numerals(columns[j].categories):
+        if (
+            listed is None
+            and not (data.names or isinstance(data, Frame))
+            and _are_numerals(columns[j].categories)
+        ):
             # One word in a NumPy array turns all its numbers into text.
-            raise numerals_error(table.label(j), columns[j].categories[0])
+            raise numerals_error(data.label(j), columns[j].categories[0])
         return floats
 
-    matrix = _encode(table, listed or (), learn, True)
-    return matrix, Schema(table.names, tuple(columns), table.float32_columns())
+    matrix = _encode(data, listed or (), learn, True)
+    return matrix, Schema(
+        data.names, tuple(columns), data.float32_columns(), data.keys, empty_columns(matrix)
+    )
+
+
+def empty_columns(matrix: NDArray[np.floating]) -> frozenset[int]:
+    """The positions of the columns that hold only NaN."""
+    with device_of(matrix):
+        suspects = np.flatnonzero(np.isnan(to_host(matrix[:64])).all(axis=0)).tolist()
+        return frozenset(j for j in suspects if not bool((matrix[:, j] == matrix[:, j]).any()))
 
 
 def _encode(
-    table: Table, special: Collection[int], encode_column: Callable[[int], Array], check_finite: bool
-) -> Array:
-    with device_of(table.data):
-        if special or isinstance(table, Frame) or table.data.dtype.kind not in "biufc":
-            matrix = _assemble(table, special, encode_column)
+    data: Input,
+    special: Collection[int],
+    encode_column: Callable[[int], NDArray[np.floating]],
+    check_finite: bool,
+) -> NDArray[np.floating]:
+    """The float matrix. ``special`` columns, and all that are not numbers, go through ``encode_column``."""
+    with device_of(data.data):
+        if special or isinstance(data, Frame) or data.data.dtype.kind not in "biufc":
+            matrix = _assemble(data, special, encode_column)
         else:
-            matrix = to_floats(table.data, table.label)
+            matrix = to_floats(data.data, data.label)
         if check_finite:
-            refuse_infinite(matrix, table.label)
+            refuse_infinite(matrix, data.label)
     return matrix
 
 
-def _assemble(table: Table, special: Collection[int], encode_column: Callable[[int], Array]) -> Array:
-    n_rows, n_columns = table.shape
-    xp = array_module(table.data)
-    parts: list[tuple[Any, Array]] = []  # where in the transposed matrix, and what
+def _assemble(
+    data: Input, special: Collection[int], encode_column: Callable[[int], NDArray[np.floating]]
+) -> NDArray[np.floating]:
+    """Build the matrix from blocks of numbers and single columns, as float32 if that loses nothing."""
+    n_rows, n_columns = data.shape
+    xp = array_module(data.data)
+    parts: list[tuple[Any, NDArray[np.floating]]] = []  # where in the transposed matrix, and what
     remaining = set(range(n_columns))
-    for positions, block in table.number_blocks(special):
-        floats = narrowed(to_floats(block, lambda i, at=positions: table.label(at[i])))  # type: ignore[misc]
+    for positions, block in data.number_blocks(special):
+        floats = narrowed(to_floats(block, lambda i, at=positions: data.label(at[i])))  # type: ignore[misc]
         if len(positions) == n_columns:
             return floats
         parts.append((xp.asarray(np.array(positions)), floats.T))
@@ -207,9 +253,9 @@ def _assemble(table: Table, special: Collection[int], encode_column: Callable[[i
     return transposed.T
 
 
-def _listed_columns(categorical_features: Any, table: Table) -> set[int] | None:
+def _listed_columns(categorical_features: Any, data: Input) -> set[int] | None:
     """The positions that ``categorical_features`` gives, or None if the dtypes decide."""
-    given, n_columns = categorical_features, table.shape[1]
+    given, n_columns = categorical_features, data.shape[1]
     if given is None:
         return set()
     if isinstance(given, str) and given == "from_dtype":
@@ -217,7 +263,7 @@ def _listed_columns(categorical_features: Any, table: Table) -> set[int] | None:
     if not isinstance(given, str) and isinstance(given, Iterable) and getattr(given, "ndim", 1) == 1:
         items = to_host(given).tolist() if hasattr(given, "shape") else list(given)
         if all(isinstance(item, str) for item in items):
-            positions = {name: j for j, name in enumerate(table.names or ())}
+            positions = {name: j for j, name in enumerate(data.names or ())}
             if unknown := [item for item in items if item not in positions]:
                 raise ValueError(f"categorical_features names {unknown}, but X has no such column names.")
             return {positions[item] for item in items}
@@ -237,25 +283,11 @@ def _listed_columns(categorical_features: Any, table: Table) -> set[int] | None:
     )
 
 
-def _are_numerals(levels: tuple) -> bool:
+def _are_numerals(categories: tuple) -> bool:
     try:
-        return bool([float(level) for level in levels])
+        return bool([float(each) for each in categories])
     except ValueError:
         return False
-
-
-def _match_names(fitted: tuple[str, ...], given: tuple[str, ...]) -> list[int]:
-    positions = {name: j for j, name in enumerate(given)}
-    if missing := set(fitted) - set(given):
-        # scikit-learn's wording, which callers match on.
-        message = "The feature names should match those that were passed during fit.\n"
-        unseen = set(given) - set(fitted)
-        for title, names in (("unseen at fit time", unseen), ("seen at fit time, yet now missing", missing)):
-            if names:
-                shown = sorted(names)[:20] + ["..."] * (len(names) > 20)
-                message += f"Feature names {title}:\n" + "".join(f"- {name}\n" for name in shown)
-        raise ValueError(message)
-    return [positions[name] for name in fitted]
 
 
 def _is_distinct_list(items: Any, types: set[type]) -> bool:

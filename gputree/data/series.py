@@ -122,7 +122,7 @@ def unusable_error(label: str, what: Any) -> TypeError:
 
 
 def _read_objects(items: list, label: str) -> Values:
-    types = {str} if type(items[0]) is str else set(map(type, items))  # text need not be scanned
+    types = {str} if type(items[0]) is str else set(map(type, items))  # one string rules out numbers
     if types != {type(None)} and all(issubclass(each, _NUMBER_TYPES) for each in types):
         try:
             floats = np.array(items, dtype=np.float64)

@@ -5,9 +5,11 @@ from decimal import Decimal
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gputree.data.arrays import array_module, as_array, device_of
 from gputree.data.floats import widened
+from gputree.data.inputs import as_frame
 from gputree.data.series import (
     Factor,
     Values,
@@ -17,15 +19,13 @@ from gputree.data.series import (
     read_array,
     read_series,
 )
-from gputree.data.tables import as_frame
 from gputree.data.times import Times
-from gputree.typing import Array
 
 _LARGEST_TARGET, _SMALLEST_SCALE = 1e150, 1e-130  # squared differences neither overflow nor vanish
 _MISSING = "Input y contains NaN or another missing value. Drop those rows, or fill them in."
 
 
-def encode_labels(y: Any, n_rows: int) -> tuple[Array, list[np.ndarray]]:
+def encode_labels(y: Any, n_rows: int) -> tuple[NDArray[np.int32], list[np.ndarray]]:
     """Encode class labels.
 
     Parameters
@@ -53,7 +53,7 @@ def encode_labels(y: Any, n_rows: int) -> tuple[Array, list[np.ndarray]]:
     return codes, classes
 
 
-def encode_targets(y: Any, n_rows: int) -> Array:
+def encode_targets(y: Any, n_rows: int) -> NDArray[np.float64]:
     """Encode regression targets.
 
     Parameters
@@ -84,7 +84,7 @@ def encode_targets(y: Any, n_rows: int) -> Array:
     return targets
 
 
-def as_float64(values: Values, name: str) -> Array:
+def as_float64(values: Values, name: str) -> NDArray[np.float64]:
     """A column of real numbers as float64, with NaN for missing."""
     if isinstance(values, Times):
         raise ValueError(f"{name} must hold numbers, but holds dates or durations.")
@@ -112,7 +112,7 @@ def _read_outputs(y: Any, n_rows: int) -> tuple[list[Values], np.dtype | None]:
     with device_of(array):
         columns = [array] if array.ndim == 1 else [array[:, k] for k in range(array.shape[1])]
     if array.dtype.kind in "US":
-        return columns, None
+        return [*columns], None
     outputs = [read_array(column, "y") for column in columns]
     # A list of strings was read as objects, so that a NaN among them did not become "nan".
     is_text = isinstance(y, list | tuple) and all(
@@ -128,7 +128,7 @@ def _check_shape(shape: tuple[int, ...], n_rows: int) -> None:
         raise ValueError(f"X and y have inconsistent numbers of samples: X has {n_rows}, y has {shape[0]}.")
 
 
-def _factorize_labels(values: Values) -> tuple[np.ndarray, Array]:
+def _factorize_labels(values: Values) -> tuple[np.ndarray, NDArray[np.integer]]:
     if isinstance(values, Factor):
         return _sort_labels(values)
     array = values.values if isinstance(values, Times) else values

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
@@ -27,6 +28,7 @@ from gputree.data import (
     to_host,
 )
 from gputree.data.arrays import array_module, device_of, off_device
+from gputree.data.schema import empty_columns
 from gputree.engine import Settings
 from gputree.engine.objectives import Objective
 from gputree.estimators.exporting import Exports
@@ -34,7 +36,6 @@ from gputree.estimators.parameters import CLASSIFICATION_CRITERIA, REGRESSION_CR
 from gputree.estimators.persistence import Persistent
 from gputree.training.problem import Problem
 from gputree.tree.ensemble import Ensemble
-from gputree.typing import Array
 
 Job = Callable[[Backend], dict[str, Any]]
 """Fits on a device, and returns the fitted attributes as host objects."""
@@ -54,11 +55,16 @@ _OPTIONAL_ATTRIBUTES = {
 _NOT_RECORDED = {"categorical_features", "client", "cv", "init", "oob_score"}
 """No picture or export reads these parameters, and they may hold objects that a file cannot."""
 
+_FEW_CATEGORIES = 32
+"""A column of up to this many categories is never taken for an id."""
+
 _ENSEMBLES: WeakKeyDictionary[Model, Ensemble] = WeakKeyDictionary()
 """Kept outside the models, so that predicting changes nothing in them and no device array is ever pickled."""
 
 
 class Model(Exports, Persistent, BaseEstimator, ABC):
+    """The base of every estimator: it checks and encodes the data, and predicts with the fitted trees."""
+
     _parameter_constraints: ClassVar[dict[str, list]] = SHARED_CONSTRAINTS
     __metadata_request__predict: ClassVar = {"check_input": UNUSED}
     __metadata_request__predict_proba: ClassVar = {"check_input": UNUSED}
@@ -69,11 +75,12 @@ class Model(Exports, Persistent, BaseEstimator, ABC):
     n_outputs_: int
     categorical_features: Any
     handle_unknown: str
+    regularize_categories: bool
 
     @abstractmethod
     def _encode_y(
-        self, y: Any, weights: Array | None, n_rows: int
-    ) -> tuple[Array, list[np.ndarray] | None, Array | None]:
+        self, y: Any, weights: np.ndarray | None, n_rows: int
+    ) -> tuple[np.ndarray, list[np.ndarray] | None, np.ndarray | None]:
         """The targets, their classes, and the rows' weights."""
 
     @abstractmethod
@@ -101,18 +108,23 @@ class Model(Exports, Persistent, BaseEstimator, ABC):
         self._validate_params()
         check_device(self.device)
         matrix, schema = learn_schema(X, self.categorical_features)
-        return Problem(
-            matrix, schema, *self._encode_y(y, encode_weights(sample_weight, len(matrix)), len(matrix))
-        )
+        targets = self._encode_y(y, encode_weights(sample_weight, len(matrix)), len(matrix))
+        if self.regularize_categories:
+            _warn_of_ids(matrix, schema)
+        return Problem(matrix, schema, *targets)
 
     def _encode_for_warm_start(self, X: Any, fresh: Problem) -> Problem:
-        """``fresh``, which is X encoded on its own, in the codes that the earlier trees know."""
-        if fresh.schema == self._schema:
-            return fresh
-        matrix = self._schema.encode(X, owner=type(self).__name__)
-        if np.isnan(to_host(matrix)).sum() > np.isnan(to_host(fresh.X)).sum():
-            raise ValueError("X has categories that the first fit did not see, which warm_start cannot add.")
-        return replace(fresh, X=matrix, schema=self._schema)
+        """Encode X again, if need be, so that its categories have the codes that the earlier trees know."""
+        matrix, known = fresh.X, self._schema
+        if fresh.schema != known:
+            matrix = known.encode(X, owner=type(self).__name__)
+            if np.isnan(to_host(matrix)).sum() > np.isnan(to_host(fresh.X)).sum():
+                raise ValueError(
+                    "X has categories that the first fit did not see, which warm_start cannot add."
+                )
+        still_empty = known.empty_columns and known.empty_columns & empty_columns(matrix)
+        schema = fresh.schema if fresh.schema == known else known
+        return replace(fresh, X=matrix, schema=replace(schema, empty_columns=still_empty))
 
     def _run(self, problem: Problem, job: Job, n_trees: int = 1) -> Self:
         """Do the job, and only then replace the fitted attributes: a failed fit changes nothing."""
@@ -139,21 +151,21 @@ class Model(Exports, Persistent, BaseEstimator, ABC):
 
     @property
     def _ensemble(self) -> Ensemble:
-        """The same object, with what it has prepared, for as long as the model's trees are the same."""
+        """The trees, ready to predict. It is reused until they change, since it caches device arrays."""
         self._check_fitted()
         current, kept = self._make_ensemble(), _ENSEMBLES.get(self)
         if kept is None or not kept.is_like(current):
             kept = _ENSEMBLES[self] = current
         return kept
 
-    def _encode(self, X: Any, check_input: bool = True) -> Array:
+    def _encode(self, X: Any, check_input: bool = True) -> np.ndarray:
         return self._schema.encode(
             X, check_input=check_input, handle_unknown=self.handle_unknown, owner=type(self).__name__
         )
 
     def _predict_with(
-        self, X: Any, predict: Callable[[Ensemble, Backend, Array], Array], check_input: bool = True
-    ) -> Array:
+        self, X: Any, predict: Callable[[Ensemble, Backend, np.ndarray], np.ndarray], check_input: bool = True
+    ) -> np.ndarray:
         ensemble = self._ensemble
         matrix = self._encode(X, check_input)
         fitted_on = "cpu" if self.device == "cpu" else self.device_
@@ -163,6 +175,27 @@ class Model(Exports, Persistent, BaseEstimator, ABC):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
+
+
+def _warn_of_ids(matrix: np.ndarray, schema: Schema) -> None:
+    """Name, in one warning, the text columns with so few repeats that the category guard sets them aside."""
+    found = []
+    for j in np.flatnonzero(schema.n_categories > _FEW_CATEGORIES).tolist():
+        column = schema.columns[j]
+        if column.of_times or not isinstance(column.categories[-1], str):
+            continue
+        with device_of(matrix):
+            n_rows, n_distinct = int((matrix[:, j] == matrix[:, j]).sum()), len(column.categories)
+        if n_distinct > 2 / 3 * n_rows:
+            name = schema.names[j] if schema.names else j
+            example = column.categories[-1][:40]
+            found.append(f"{name!r} ({n_distinct:,} distinct in {n_rows:,} rows, such as {example!r})")
+    if found:
+        warnings.warn(
+            "Text columns in which nearly all values differ teach a tree nothing, and are left unused: "
+            f"{', '.join(found)}. Drop such a column, or convert it to numbers or to broader categories.",
+            stacklevel=4,
+        )
 
 
 def data_attributes(problem: Problem) -> dict[str, Any]:
@@ -180,9 +213,13 @@ def data_attributes(problem: Problem) -> dict[str, Any]:
 
 
 class Regressor(RegressorMixin, Model):
+    """The base of the models that predict numbers."""
+
     criterion: str
 
-    def _encode_y(self, y: Any, weights: Array | None, n_rows: int) -> tuple[Array, None, Array | None]:
+    def _encode_y(
+        self, y: Any, weights: np.ndarray | None, n_rows: int
+    ) -> tuple[np.ndarray, None, np.ndarray | None]:
         return encode_targets(y, n_rows), None, weights
 
     def _criterion(self, problem: Problem, settings: Settings) -> Objective:
@@ -192,10 +229,10 @@ class Regressor(RegressorMixin, Model):
             check_counts(problem.targets)
         return REGRESSION_CRITERIA[self.criterion]()
 
-    def _values(self, predictions: Array) -> Array:
+    def _values(self, predictions: np.ndarray) -> np.ndarray:
         return predictions[:, 0] if self.n_outputs_ == 1 else predictions
 
-    def predict(self, X: Any, check_input: bool = True) -> Array:
+    def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
         """Predict the target of each row of X, on the device where X lies."""
         return self._values(self._predict_with(X, Ensemble.predict, check_input))
 
@@ -206,7 +243,7 @@ class Regressor(RegressorMixin, Model):
         return r2_score(off_device(y), off_device(self.predict(X)), sample_weight=off_device(sample_weight))
 
 
-def check_counts(targets: Array) -> None:
+def check_counts(targets: np.ndarray) -> None:
     with device_of(targets):
         if float(targets.min()) < 0:
             raise ValueError("Some values of y are negative, which Poisson regression does not allow.")
@@ -215,13 +252,15 @@ def check_counts(targets: Array) -> None:
 
 
 class Classifier(ClassifierMixin, Model):
+    """The base of the models that predict labels. The trees know a label by its index in ``classes_``."""
+
     criterion: str
     classes_: Any
     class_weight: Any = None
 
     def _encode_y(
-        self, y: Any, weights: Array | None, n_rows: int
-    ) -> tuple[Array, list[np.ndarray], Array | None]:
+        self, y: Any, weights: np.ndarray | None, n_rows: int
+    ) -> tuple[np.ndarray, list[np.ndarray], np.ndarray | None]:
         codes, classes = encode_labels(y, n_rows)
         return codes, classes, class_weights(self.class_weight, codes, classes, weights)
 
@@ -242,16 +281,16 @@ class Classifier(ClassifierMixin, Model):
     def _classes(self) -> list[np.ndarray]:
         return [self.classes_] if self.n_outputs_ == 1 else self.classes_
 
-    def _likeliest(self, probabilities: Array) -> Array:
+    def _likeliest(self, probabilities: np.ndarray) -> np.ndarray:
         return probabilities.reshape(len(probabilities), self.n_outputs_, -1).argmax(axis=2)
 
-    def _class_indices(self, ensemble: Ensemble, backend: Backend, X: Array) -> Array:
+    def _class_indices(self, ensemble: Ensemble, backend: Backend, X: np.ndarray) -> np.ndarray:
         if len(ensemble.trees) > 1 or ensemble.start is not None:
             return self._likeliest(ensemble.predict(backend, X))
         of_node = ensemble.kept_on(backend, "likeliest", lambda: self._likeliest(ensemble.values))
         return of_node.take(ensemble.leaves(backend, X)[:, 0], axis=0)
 
-    def _labels(self, indices: Array) -> Array:
+    def _labels(self, indices: np.ndarray) -> np.ndarray:
         """Labels from indices (rows, outputs). Only numeric labels can stay on a GPU."""
         if self._classes[0].dtype.kind not in "biuf":
             indices = off_device(indices)
@@ -262,21 +301,21 @@ class Classifier(ClassifierMixin, Model):
             ]
             return labels[0] if len(labels) == 1 else xp.stack(labels, axis=1)
 
-    def _by_output(self, probabilities: Array) -> Array | list[Array]:
+    def _by_output(self, probabilities: np.ndarray) -> np.ndarray | list[np.ndarray]:
         if self.n_outputs_ == 1:
             return probabilities
         padded = probabilities.reshape(len(probabilities), self.n_outputs_, -1)
         return [padded[:, output, : len(classes)] for output, classes in enumerate(self._classes)]
 
-    def predict(self, X: Any, check_input: bool = True) -> Array:
+    def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
         """Predict the class of each row of X. Numeric labels stay on the device where X lies."""
         return self._labels(self._predict_with(X, self._class_indices, check_input))
 
-    def predict_proba(self, X: Any, check_input: bool = True) -> Array | list[Array]:
+    def predict_proba(self, X: Any, check_input: bool = True) -> np.ndarray | list[np.ndarray]:
         """The probability of each of ``classes_``; with several outputs, a list with an array for each."""
         return self._by_output(self._predict_with(X, Ensemble.predict, check_input))
 
-    def predict_log_proba(self, X: Any) -> Array | list[Array]:
+    def predict_log_proba(self, X: Any) -> np.ndarray | list[np.ndarray]:
         """The natural logarithm of ``predict_proba``."""
         probabilities = self._predict_with(X, Ensemble.predict)
         with device_of(probabilities), np.errstate(divide="ignore"):

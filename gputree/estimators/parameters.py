@@ -93,7 +93,7 @@ def _monotonic(given: Any, schema: Schema) -> tuple[int, ...] | None:
         )
     if not np.isin(directions, (-1, 0, 1)).all():
         raise ValueError(f"monotonic_cst must hold only -1, 0 and 1, but holds {np.unique(directions)}.")
-    if (unordered := np.flatnonzero((directions != 0) & (schema.n_levels > 0))).size:
+    if (unordered := np.flatnonzero((directions != 0) & (schema.n_categories > 0))).size:
         raise ValueError(
             f"monotonic_cst must be 0 for categorical features, but is not at {unordered.tolist()}."
         )
@@ -121,7 +121,10 @@ def settings_of(model: Any, schema: Schema, n_rows: int, random_cuts: bool = Fal
 
 
 def draw_seed(random_state: Any, samples: bool) -> int:
-    """``samples`` says whether chance decides more than ties; if not, None stands for a fixed seed."""
+    """The seed of a fit. ``samples`` says whether the fit draws rows, features or cuts at random.
+
+    If it does not, the seed only breaks ties, and ``random_state=None`` gives the same tree every time.
+    """
     if random_state is None and not samples:
         return 0
     if isinstance(random_state, Integral):

@@ -14,7 +14,7 @@ from sklearn.utils._param_validation import Interval, StrOptions, validate_param
 from sklearn.utils.metadata_routing import UNUSED
 
 from gputree.backends.base import Backend
-from gputree.data import to_host
+from gputree.data import Schema, to_host
 from gputree.engine import Root, Settings, grow
 from gputree.engine.objectives import Objective
 from gputree.estimators.base import Classifier, Model, Problem, Regressor
@@ -32,11 +32,10 @@ from gputree.tree.ensemble import Ensemble
 from gputree.tree.paths import path_matrix
 from gputree.tree.pruning import PruningPath, prune
 from gputree.tree.structure import Tree
-from gputree.typing import Array
 
 
 class SingleTree(Explains, MultiOutputMixin, Model):
-    """What a model with one ``tree_`` can do."""
+    """The base of the models with one ``tree_``: plain trees, and those pruned by cross-validation."""
 
     __metadata_request__fit: ClassVar = {"check_input": UNUSED}
     tree_: Tree
@@ -52,7 +51,7 @@ class SingleTree(Explains, MultiOutputMixin, Model):
         """An unfitted model that would grow this tree and prune it at a given ``ccp_alpha``."""
         return clone(self)
 
-    def _settings(self, schema: Any, n_rows: int) -> Settings:
+    def _settings(self, schema: Schema, n_rows: int) -> Settings:
         return settings_of(self, schema, n_rows, random_cuts=self.splitter == "random")
 
     def _seed(self, settings: Settings) -> int:
@@ -138,7 +137,7 @@ class SingleTree(Explains, MultiOutputMixin, Model):
     def _make_ensemble(self) -> Ensemble:
         return Ensemble((self.tree_,))
 
-    def apply(self, X: Any, check_input: bool = True) -> Array:
+    def apply(self, X: Any, check_input: bool = True) -> np.ndarray:
         """The number of the leaf that each row of X reaches."""
         return self._predict_with(X, Ensemble.leaves, check_input)[:, 0]
 

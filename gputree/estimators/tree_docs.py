@@ -29,13 +29,13 @@ monotonic_cst : array-like of shape (n_features,) or dict, default=None
     1 where the prediction may only rise with a feature, -1 where it may only fall, 0 where it is free. A
     dict is keyed by column name. For one output and, in a classifier, the second of two classes.
 categorical_features : "from_dtype", array-like or None, default="from_dtype"
-    The columns to split into two sets of levels, by name, index or mask. "from_dtype" takes a frame's text
+    The columns to split into two sets of categories, by name, index or mask. "from_dtype" takes the text
     and unordered category columns.
 handle_unknown : {{"missing", "error"}}, default="missing"
     Whether predictions score a category that ``fit`` did not see as a missing value, or raise
     ``ValueError``. A known category in another dtype, letter case or padding is not unknown.
 regularize_categories : bool, default=True
-    Keep columns of more than 32 levels from winning splits by chance. False gives the textbook search.
+    Keep columns of more than 32 categories from winning splits by chance. False gives the textbook search.
 missing : {{"learn", "surrogate", "both"}}, default="learn"
     "learn" tries the missing rows on each side of every split. "surrogate" chooses a split on the rows
     that have the feature, and routes the others by the features that best mimic it, then to the majority

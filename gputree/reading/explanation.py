@@ -12,8 +12,8 @@ from gputree.backends.cpu import CpuBackend
 from gputree.backends.routing import LEAF
 from gputree.data import Schema, to_host
 from gputree.data.arrays import as_array
+from gputree.data.inputs import Frame, Input, Records, as_frame
 from gputree.data.series import Factor, is_missing
-from gputree.data.tables import as_frame, as_table
 from gputree.data.times import Times
 from gputree.reading.values import exact_text, joined, rounded_text
 from gputree.reading.wording import Wording
@@ -99,7 +99,7 @@ class Explanation:
 def explain(model: Any, row: Any) -> Explanation:
     """See ``Explains.explain``."""
     words = Wording(model)
-    tree, X = words.tree, _as_rows(row, model._schema)
+    tree, X = words.tree, _as_one_row(row, model._schema)
     path = _Path(words, model._schema, X, model._encode(X))
     steps, lines, node = [], [], 0
     while tree.children_left[node] != LEAF:
@@ -118,36 +118,35 @@ def explain(model: Any, row: Any) -> Explanation:
     return Explanation(tuple(steps), node, model.predict(X)[0], probabilities, _text="\n".join(lines))
 
 
-def _as_rows(row: Any, schema: Schema) -> Any:
+def _as_one_row(row: Any, schema: Schema) -> Any:
     """Any form of one row, as a host array or frame that ``predict`` takes."""
+    headers: list = []
     if is_pandas_series(row):
-        is_named = schema.names and all(isinstance(name, str) for name in row.index)
-        if is_named and not row.index.is_unique:
-            raise ValueError("The row has duplicate column names. Make them unique.")
-        row = dict(zip(row.index, row.array, strict=True)) if is_named else list(row.array)
+        is_named = schema.keys or (schema.names and all(isinstance(name, str) for name in row.index))
+        row, headers = list(row.array), row.index.tolist() if is_named else []
+    data: Input | None
     if isinstance(row, Mapping):
-        keys = schema.names or range(schema.n_features)
-        if absent := [repr(key) for key in keys if key not in row]:
-            hint = "Use None for a missing value" if schema.names else "The model has no column names"
-            raise ValueError(f"The row has no entry for the columns {joined(absent, 200)}. {hint}.")
-        row = [row[key] for key in keys]
-    if not as_frame(row, "row"):
+        if absent := [repr(name) for name in schema.names or () if name not in row]:
+            raise ValueError(
+                f"The row has no entry for the columns {joined(absent, 200)}. Use None for a missing value."
+            )
+        data = Records.of([{name: row[name] for name in schema.names or row}], "row")
+    elif not (data := as_frame(row, "row")):
         row = np.array(row, dtype=object) if isinstance(row, list | tuple) else to_host(as_array(row, "row"))
-        row = row[None] if row.ndim == 1 else row
-    if len(row.shape) != 2 or row.shape[0] != 1:
-        raise ValueError(f"explain takes one row, but got data of shape {row.shape}.")
-    return row
+        data = Input(row[None] if row.ndim == 1 else row, "row", headers)
+    if len(data.shape) != 2 or data.shape[0] != 1:
+        raise ValueError(f"explain takes one row, but got data of shape {data.shape}.")
+    aligned = schema.align(data)
+    return row if isinstance(aligned, Frame) else aligned.data
 
 
 class _Path:
-    """Asks the tree's own rules about one row."""
+    """Follows one row through a tree with the rules that ``predict`` uses, and puts each step into words."""
 
     def __init__(self, words: Wording, schema: Schema, X: Any, matrix: np.ndarray) -> None:
         self.words, self.backend = words, CpuBackend(1)
-        self.matrix, self.table = matrix, as_table(X)
+        self.matrix, self.row = matrix, schema.align(X)
         self.names = schema.names or words.features
-        given = {name: j for j, name in enumerate(self.table.names or ())} if schema.names else {}
-        self.positions = [given.get(name, j) for j, name in enumerate(self.names)]
 
     def step(self, node: int) -> tuple[Step, str]:
         """What happens at a node, and the same in words."""
@@ -187,7 +186,7 @@ class _Path:
         """A rule's column name, the row's value there as it was given, and that value in words."""
         feature, threshold = self.words.rules.feature[rank, node], self.words.rules.threshold[rank, node]
         name, column = self.names[feature], self.words.columns[feature]
-        values = self.table.read(self.positions[feature])
+        values = self.row.read(feature)
         if isinstance(values, Factor):
             value = values.values[values.codes[0]] if values.codes[0] >= 0 else None
         else:

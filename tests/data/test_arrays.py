@@ -53,7 +53,7 @@ def test_a_fit_array_is_not_copied(dtype, order):
     matrix, schema = learn_schema(X)
     assert matrix is X
     assert schema.encode(X) is X
-    assert (schema.names, schema.n_features, schema.n_levels.tolist()) == (None, 3, [0, 0, 0])
+    assert (schema.names, schema.n_features, schema.n_categories.tolist()) == (None, 3, [0, 0, 0])
 
 
 @pytest.mark.parametrize(
@@ -187,7 +187,7 @@ def test_numeric_categories_are_coded_by_sorted_value(listed):
     X = np.array([[0.1, 30], [0.2, -7], [0.3, NAN], [0.4, 2.5]])
     matrix, schema = learn_schema(X, listed)
     assert_array_equal(matrix, [[0.1, 2], [0.2, 0], [0.3, NAN], [0.4, 1]])
-    assert schema.columns[1].levels == (-7, 2.5, 30)
+    assert schema.columns[1].categories == (-7, 2.5, 30)
     assert_array_equal(schema.encode([[1, 30], [2, 0]]), [[1, 2], [2, NAN]])
     assert X[0, 1] == 30
 
@@ -195,7 +195,7 @@ def test_numeric_categories_are_coded_by_sorted_value(listed):
 def test_text_in_lists_and_arrays():
     matrix, schema = learn_schema([[1.5, "b"], [2.5, "a"], [None, None]])
     assert_array_equal(matrix, [[1.5, 1], [2.5, 0], [NAN, NAN]])
-    assert schema.n_levels.tolist() == [0, 2]
+    assert schema.n_categories.tolist() == [0, 2]
     for dtype in ("U", "S", "T"):
         assert_array_equal(learn_schema(np.array([["b"], ["a"]], dtype))[0], [[1], [0]])
 

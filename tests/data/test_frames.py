@@ -87,11 +87,11 @@ def test_exact_frames_are_float32(frame):
 
 
 @pytest.mark.parametrize("extra", [7, None])
-def test_large_integers_are_refused_as_numbers_and_exact_as_levels(frame, extra):
+def test_large_integers_are_refused_as_numbers_and_exact_as_categories(frame, extra):
     X = frame(ok=[1, 2, 3], id=[2**60 + 1, 2**60, extra])
     with pytest.raises(ValueError, match=r"Column 'id' .* cannot tell apart"):
         learn_schema(X)
-    assert learn_schema(X, ["id"])[1].columns[1].levels[-2:] == (2**60, 2**60 + 1)
+    assert learn_schema(X, ["id"])[1].columns[1].categories[-2:] == (2**60, 2**60 + 1)
 
 
 def test_ordered_categories_keep_their_declared_order():
@@ -102,7 +102,7 @@ def test_ordered_categories_keep_their_declared_order():
             matrix, schema = learn_schema(X, listed)
             assert_array_equal(matrix[:, 0], [2, NAN, 0])
             assert schema.columns == (Column("ordered", tuple(sizes)),)
-            assert schema.n_levels.tolist() == [0]
+            assert schema.n_categories.tolist() == [0]
             assert_array_equal(schema.encode(pd.DataFrame({"size": ["medium", "huge"]}))[:, 0], [1, NAN])
         assert learn_schema(X, ["size"])[1].columns == (Column("categorical", ("large", "small")),)
 
@@ -124,11 +124,11 @@ def test_pandas_only_dtypes():
     ).set_axis([7, 7])
     matrix, schema = learn_schema(X)
     assert_array_equal(matrix, [[2, 0, 0, 0.5, 1], [0, 4, DAY, NAN, 0]])
-    assert schema.columns[0].levels == ("(0, 2]", "(2, 10]", "(10, 20]")
+    assert schema.columns[0].categories == ("(0, 2]", "(2, 10]", "(10, 20]")
     assert_array_equal(schema.encode(X.assign(days=[date(2020, 1, 2), date(2020, 1, 1)])), matrix)
 
 
-def test_levels_match_by_value(frame):
+def test_categories_match_by_value(frame):
     schema = learn_schema(pd.DataFrame({"n": pd.Categorical([10, 2]), "wood": ["elm", "ash"]}))[1]
     X = frame(n=[10.0, None, 3.0], wood=pa.array(["elm", "oak", "ash"]).dictionary_encode())
     assert_array_equal(schema.encode(X), [[1, 1], [NAN, NAN], [NAN, 0]])
@@ -228,14 +228,14 @@ def test_numbers_read_as_text_for_a_stray_word_are_refused(numbers, stray):
     for X in (pd.DataFrame({"x": text}), np.array(text)[:, None]):
         with pytest.raises(ValueError, match="mixes numbers with text"):
             learn_schema(X)
-        assert learn_schema(X, [0])[1].n_levels == len(text)
+        assert learn_schema(X, [0])[1].n_categories == len(text)
 
 
 def test_measurements_as_text_are_refused_but_codes_are_not():
     with pytest.raises(ValueError, match="'x' of X holds numbers written as text"):
         learn_schema(pd.DataFrame({"x": (np.arange(40) / 4).astype(str)}))
     for codes in (["1", "2", "3+"], list(map(str, range(50))), [*(f"0{n}" for n in range(50)), "unknown"]):
-        assert learn_schema(pd.DataFrame({"x": codes}))[1].n_levels == len(codes)
+        assert learn_schema(pd.DataFrame({"x": codes}))[1].n_categories == len(codes)
 
 
 def test_uuids_are_categories():

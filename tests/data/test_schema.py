@@ -24,7 +24,7 @@ def test_state_survives_json():
     matrix, schema = learn_schema(X)
     restored = Schema.from_state(json.loads(json.dumps(schema.to_state(), allow_nan=False)))
     assert restored == schema
-    assert restored.n_levels.tolist() == [2, 0, 0, 0, 0, 2]
+    assert restored.n_categories.tolist() == [2, 0, 0, 0, 0, 2]
     assert_array_equal(restored.encode(X), matrix)
 
 
