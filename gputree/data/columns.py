@@ -40,10 +40,6 @@ class Column:
     aware: bool = field(default=False, kw_only=True)
     of_times: bool = field(default=False, kw_only=True)
 
-    @property
-    def levels(self) -> tuple:
-        return self.categories
-
     @cached_property
     def matcher(self) -> Matcher:
         """Finds which category a value stands for."""

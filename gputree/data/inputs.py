@@ -27,8 +27,10 @@ class Input:
         The array or frame. It may be the user's own, so it is never written to.
     argument : str
         Its name in error messages, such as "X".
+    headers : sequence
+        The column names as they were given, if any.
     names : tuple of str or None
-        The column names, if they are strings.
+        The same, if they are strings.
     keys : tuple of str or None
         Otherwise their ``repr``, if they are distinct: numbers, say, or the tuples of a MultiIndex.
     """
@@ -120,7 +122,7 @@ class Frame(Input):
     @cached_property
     def _frame(self) -> nw.DataFrame:
         native = self.data
-        if not self.names:  # only pandas allows this, and narwhals needs distinct names that are not tuples
+        if dependencies.is_pandas_dataframe(native):  # its names may repeat or be tuples, unlike narwhals'
             native = native.copy(deep=False)
             native.columns = range(self.shape[1])
         return nw.from_native(native, eager_only=True)
@@ -135,7 +137,7 @@ class Frame(Input):
         return groups
 
     def _series(self, j: int) -> nw.Series:
-        name: Any = self.names[j] if self.names else j
+        name: Any = j if dependencies.is_pandas_dataframe(self.data) else self.headers[j]
         return self._frame.get_column(name)
 
     def _take(self, positions: list[int]) -> Any:
@@ -156,7 +158,7 @@ def as_frame(x: Any, argument: str) -> Frame | None:
     if dependencies.is_polars_lazyframe(x):
         raise TypeError(f"{argument} is a LazyFrame: pass {argument}.collect().")
     if dependencies.is_pandas_dataframe(x):
-        return Frame(x, argument, np.asarray(x.columns).tolist())
+        return Frame(x, argument, np.asarray(x.columns, object).tolist())
     if dependencies.is_polars_dataframe(x):
         return Frame(x, argument, x.columns)
     if (pa := dependencies.get_pyarrow()) and isinstance(x, pa.Table | pa.RecordBatch):

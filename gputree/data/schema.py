@@ -48,10 +48,6 @@ class Schema:
         return len(self.columns)
 
     @property
-    def n_levels(self) -> NDArray[np.int64]:
-        return self.n_categories
-
-    @property
     def n_categories(self) -> NDArray[np.int64]:
         """For each column, its number of categories if it is categorical, else 0."""
         counts = np.zeros(self.n_features, np.int64)

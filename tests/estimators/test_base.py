@@ -5,9 +5,11 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_array_equal
 
 import gputree
 from gputree.storage.names import ESTIMATORS
+from tests.storage.write_version_1 import FOLDER, read_rows
 
 X = np.arange(30.0)[:, None]
 LABELS = np.arange(30) // 10
@@ -123,3 +125,14 @@ def test_a_subclass_keeps_its_attributes_and_parameters_through_fit_and_pickle()
         assert twin.get_params() == {"lambda_": 0.25, "n_estimators": 2}
         assert list(twin.seen_["rows"]) == list(range(30))
         assert twin.predict(X).tolist() == model.predict(X).tolist()
+
+
+@pytest.mark.parametrize("name", ["tree.gputree", "forest.pickle", "boosting.gputree"])
+def test_a_model_stored_without_handle_unknown_gets_it(name):
+    path = FOLDER / name
+    model = pickle.loads(path.read_bytes()) if name.endswith(".pickle") else gputree.load(path)
+    rows = read_rows()
+    text = rows.columns[model._schema.n_categories.argmax()]
+    assert_array_equal(model.predict(rows.assign(**{text: "new"})), model.predict(rows.assign(**{text: None})))
+    with pytest.raises(ValueError, match="holds 'new'"):
+        model.set_params(handle_unknown="error").predict(rows.assign(**{text: "new"}))
