@@ -93,8 +93,8 @@ def check(table: Table, schema: Schema) -> None:
     """Raise ``ValueError`` unless every walk ends at a leaf and reads only what exists."""
     _check_shapes(table)
     _check_children(table["children_left"], table["children_right"], table["node_counts"])
-    _check_rules(table, schema.n_levels)
-    _check_categories(table, schema.n_levels)
+    _check_rules(table, schema.n_categories)
+    _check_categories(table, schema.n_categories)
     _check_values(table["value"], table["n_classes"])
     for name in ("n_node_samples", "weighted_n_node_samples"):
         expect(table[name].min() >= 0, f"{name} is negative or NaN")

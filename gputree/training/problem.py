@@ -44,5 +44,5 @@ class Problem:
             needed + is_moved * self.X.nbytes, f"Fitting {n_rows} rows of {n_columns} columns"
         )
         weights = None if self.weights is None else backend.put(self.weights)
-        table = Table(backend, self.X, self.schema.n_levels, settings, weights, reused)
+        table = Table(backend, self.X, self.schema.n_categories, settings, weights, reused)
         return table, replace(self, X=table.X, targets=backend.put(self.targets), weights=weights)

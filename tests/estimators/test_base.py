@@ -133,6 +133,8 @@ def test_a_model_stored_without_handle_unknown_gets_it(name):
     model = pickle.loads(path.read_bytes()) if name.endswith(".pickle") else gputree.load(path)
     rows = read_rows()
     text = rows.columns[model._schema.n_categories.argmax()]
-    assert_array_equal(model.predict(rows.assign(**{text: "new"})), model.predict(rows.assign(**{text: None})))
+    assert_array_equal(
+        model.predict(rows.assign(**{text: "new"})), model.predict(rows.assign(**{text: None}))
+    )
     with pytest.raises(ValueError, match="holds 'new'"):
         model.set_params(handle_unknown="error").predict(rows.assign(**{text: "new"}))
