@@ -67,6 +67,8 @@ def rounded(number: float, dtype: type | None) -> float:
     """The number as a column of this float dtype would hold it. None leaves it as it is."""
     if dtype is None or abs(number) > 1e308:
         return number
+    if dtype is np.float64:  # the common case, and several times faster
+        return float(number)
     with np.errstate(over="ignore"):
         return float(dtype(number))
 
