@@ -1,4 +1,4 @@
-// Prediction: a thread walks a row down the trees. See Rules and Router in gputree/backends/routing.py.
+// Prediction: a thread walks a row down the trees. See rules.py and router.py in gputree/model.
 #include "matrix.cuh"
 
 struct Router {
@@ -7,22 +7,22 @@ struct Router {
     const double* threshold;  // [priority][node]
     const bool* flipped;      // [priority][node]
     const bool* missing_left;
-    const i64* level_keys;
-    const bool* level_left;
+    const i64* category_keys;
+    const bool* category_left;
     const i64* roots;
     i64 n_nodes, n_rules, n_keys, n_roots;
 
-    // The index of a key in level_keys, or -1.
+    // The index of a key in category_keys, or -1.
     __device__ i64 find_key(i64 key) const {
         i64 low = 0, high = n_keys;
         while (low < high) {
             const i64 middle = (low + high) / 2;
-            if (level_keys[middle] < key)
+            if (category_keys[middle] < key)
                 low = middle + 1;
             else
                 high = middle;
         }
-        return low < n_keys && level_keys[low] == key ? low : -1;
+        return low < n_keys && category_keys[low] == key ? low : -1;
     }
 
     template <typename Real>
@@ -34,7 +34,7 @@ struct Router {
             if (isnan(x)) continue;
             if (!isnan(threshold[rule])) return (x <= threshold[rule]) != (priority > 0 && flipped[rule]);
             const i64 listed = find_key((node * n_rules + priority) << 32 | (i64)x);
-            if (listed >= 0) return level_left[listed];
+            if (listed >= 0) return category_left[listed];
         }
         return missing_left[node];
     }

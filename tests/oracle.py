@@ -161,7 +161,7 @@ class Node:
         rules = self.tree.rules
         x, threshold = self.X[:, rules.feature[rank, self.number]], rules.threshold[rank, self.number]
         if rules.feature[rank, self.number] in self.oracle.categorical:
-            return tuple(np.isin(x, codes) for codes in rules.levels(self.number, rank))
+            return tuple(np.isin(x, codes) for codes in rules.categories(self.number, rank))
         return (x <= threshold, x > threshold)[:: -1 if rules.flipped[rank, self.number] else 1]
 
     def goes_left(self):
@@ -286,7 +286,7 @@ class Node:
         assert not self.must_stop(), f"{self.name}: should be a leaf"
         x = self.X[:, j]
         if j in oracle.categorical:
-            listed = np.sort(np.concatenate(self.tree.rules.levels(self.number)))
+            listed = np.sort(np.concatenate(self.tree.rules.categories(self.number)))
             assert np.isnan(threshold) and np.array_equal(listed, np.unique(x[~np.isnan(x)])), "levels"
         elif threshold < np.inf and oracle.is_random:
             assert np.nanmin(x) <= threshold < np.nanmax(x), f"{self.name}: threshold out of range"

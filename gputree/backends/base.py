@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 
 from gputree.backends.channels import Channels
 from gputree.backends.gains import GainInputs, Missing
-from gputree.backends.routing import Router
 from gputree.backends.segments import Segments, Value
 from gputree.backends.tuning import Tuning
+from gputree.model.router import Router
 from gputree.typing import Array, ArrayModule, Floats, Int8s, Int32s, Integers, Mask
 
 SLOT_MASK = 2**32 - 1

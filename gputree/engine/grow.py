@@ -7,7 +7,6 @@ from itertools import count
 import numpy as np
 
 from gputree.backends.gains import Limits, real
-from gputree.backends.routing import Rules
 from gputree.engine.batch import Batch, Frontier
 from gputree.engine.leaf_budget import LeafBudget
 from gputree.engine.level import Level, Root
@@ -22,7 +21,8 @@ from gputree.engine.sources.base import Cuts, with_categories
 from gputree.engine.splitter import Splitter
 from gputree.engine.surrogates import add_surrogates
 from gputree.engine.table import Table
-from gputree.tree.structure import Tree
+from gputree.model.rules import Rules
+from gputree.model.tree import Tree
 from gputree.typing import Floats, Integers, Mask
 
 Progress = Callable[[int], object]

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.backends.base import Backend
-from gputree.backends.routing import LEAF, Rules
 from gputree.engine.level import Root
-from gputree.tree.structure import Tree
+from gputree.model.rules import LEAF, Rules
+from gputree.model.tree import Tree
 from gputree.typing import Array, Floats, Integers, Mask
 
 

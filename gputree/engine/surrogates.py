@@ -4,7 +4,6 @@ import numpy as np
 
 from gputree.backends.base import MISSING_CELL, SLOT_MASK
 from gputree.backends.gains import NO_GAIN, real
-from gputree.backends.routing import UNDEFINED, Rules
 from gputree.engine.batch import Batch
 from gputree.engine.columns import Picks
 from gputree.engine.groups import Groups
@@ -12,6 +11,7 @@ from gputree.engine.scorers.ranges import running_sums
 from gputree.engine.sources.base import Source, with_categories
 from gputree.engine.sources.categories import CategorySource
 from gputree.engine.sources.scan import ScanSource
+from gputree.model.rules import UNDEFINED, Rules
 from gputree.typing import Floats, Int8s, Integers, Mask
 
 

@@ -34,8 +34,8 @@ from gputree.engine.objectives import Objective
 from gputree.estimators.exporting import Exports
 from gputree.estimators.parameters import CLASSIFICATION_CRITERIA, REGRESSION_CRITERIA, SHARED_CONSTRAINTS
 from gputree.estimators.persistence import Persistent
+from gputree.model.ensemble import Ensemble
 from gputree.training.problem import Problem
-from gputree.tree.ensemble import Ensemble
 
 Job = Callable[[Backend], dict[str, Any]]
 """Fits on a device, and returns the fitted attributes as host objects."""

@@ -11,19 +11,19 @@ from numpy.typing import NDArray
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from gputree.backends.base import Backend
-from gputree.boosting import losses, robust_losses
-from gputree.boosting.losses import Floats, Targets
 from gputree.data.arrays import device_of
 from gputree.estimators.base import Classifier, Problem, Regressor, check_counts
 from gputree.estimators.boosting_base import BOOSTING_CONSTRAINTS, Boosting
-from gputree.tree.ensemble import Ensemble
+from gputree.model.ensemble import Ensemble
+from gputree.training.boosting import losses, robust_losses
+from gputree.training.boosting.losses import Floats, Targets
 
 _REGRESSION_LOSSES: dict[str, Callable[[float], losses.Loss]] = {
-    "squared_error": lambda alpha: losses.SquaredError(),
-    "absolute_error": lambda alpha: robust_losses.AbsoluteError(),
-    "huber": robust_losses.Huber,
-    "quantile": robust_losses.Quantile,
-    "poisson": lambda alpha: losses.Poisson(),
+    "squared_error": lambda alpha: losses.SquaredErrorLoss(),
+    "absolute_error": lambda alpha: robust_losses.AbsoluteErrorLoss(),
+    "huber": robust_losses.HuberLoss,
+    "quantile": robust_losses.QuantileLoss,
+    "poisson": lambda alpha: losses.PoissonLoss(),
 }
 
 
@@ -189,7 +189,7 @@ class GradientBoostingClassifier(Classifier, Boosting):
     def _loss(self, problem: Problem) -> losses.Loss:
         assert problem.classes is not None
         n_classes = len(problem.classes[0])
-        return losses.Multinomial(n_classes) if n_classes > 2 else losses.Binomial()
+        return losses.MultinomialLoss(n_classes) if n_classes > 2 else losses.BinomialLoss()
 
     def _check_targets(self, targets: Targets) -> None:
         if bool(targets.min() == targets.max()):

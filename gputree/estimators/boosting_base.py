@@ -17,17 +17,17 @@ from sklearn.utils._param_validation import HasMethods, Hidden, Interval, StrOpt
 
 from gputree.backends.base import Backend
 from gputree.backends.devices import run_predict
-from gputree.boosting.losses import Floats, Loss, Targets
-from gputree.boosting.rounds import Booster, RoundSettings, ScoredRows
-from gputree.boosting.sampling import Rows, hold_out
 from gputree.data.arrays import array_module, device_of
 from gputree.engine import Settings
 from gputree.estimators.base import Model, Problem, data_attributes
 from gputree.estimators.parameters import SHARED_CONSTRAINTS, draw_seed, settings_of
 from gputree.estimators.progress import progress_bar
 from gputree.estimators.tree import DecisionTreeRegressor
-from gputree.tree.ensemble import Ensemble, Link, apply_link
-from gputree.tree.structure import Tree
+from gputree.model.ensemble import Ensemble, Link, apply_link
+from gputree.model.tree import Tree
+from gputree.training.boosting.losses import Floats, Loss, Targets
+from gputree.training.boosting.rounds import Booster, RoundSettings, ScoredRows
+from gputree.training.boosting.sampling import Rows, hold_out
 
 BOOSTING_CONSTRAINTS: dict[str, list] = {
     name: valid for name, valid in SHARED_CONSTRAINTS.items() if name not in ("splitter", "monotonic_cst")

@@ -24,14 +24,14 @@ from gputree.estimators.parameters import draw_seed, settings_of
 from gputree.estimators.progress import progress_bar
 from gputree.estimators.tree import SingleTree
 from gputree.memory import explaining_shortage
+from gputree.model.ensemble import Ensemble
+from gputree.model.paths import path_matrix
+from gputree.model.tree import Tree
 from gputree.training.bags import Bag, tree_seeds
 from gputree.training.cluster import grow_on_cluster
 from gputree.training.forest import ForestPlan, Grower
 from gputree.training.out_of_bag import BaggedTree, predict_out_of_bag, require_room_for_out_of_bag
 from gputree.training.problem import Problem
-from gputree.tree.ensemble import Ensemble
-from gputree.tree.paths import path_matrix
-from gputree.tree.structure import Tree
 
 FOREST_CONSTRAINTS: dict[str, list] = {
     "n_estimators": [Interval(Integral, 1, None, closed="left")],

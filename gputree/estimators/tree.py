@@ -28,10 +28,10 @@ from gputree.estimators.parameters import (
 )
 from gputree.estimators.progress import progress_bar
 from gputree.estimators.tree_docs import tree_doc
-from gputree.tree.ensemble import Ensemble
-from gputree.tree.paths import path_matrix
-from gputree.tree.pruning import PruningPath, prune
-from gputree.tree.structure import Tree
+from gputree.model.ensemble import Ensemble
+from gputree.model.paths import path_matrix
+from gputree.model.pruning import PruningPath, prune
+from gputree.model.tree import Tree
 
 
 class SingleTree(Explains, MultiOutputMixin, Model):

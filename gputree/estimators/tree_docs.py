@@ -55,7 +55,7 @@ verbose : bool, default=False
 
 Attributes
 ----------
-{attributes}tree_ : gputree.tree.structure.Tree
+{attributes}tree_ : gputree.model.tree.Tree
     The nodes, as flat arrays with scikit-learn's names.
 feature_importances_ : ndarray of shape (n_features,)
     Each feature's share of the total decrease in impurity.

@@ -4,8 +4,8 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from gputree.backends.routing import Rules
 from gputree.data import Schema
+from gputree.model.rules import Rules
 
 
 def column_names(schema: Schema, given: Sequence[str] | None = None) -> list[str]:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputree.data import Schema
-from gputree.tree.structure import Tree
+from gputree.model.tree import Tree
 
 
 def float32_thresholds(tree: Tree, schema: Schema) -> NDArray[np.float64]:

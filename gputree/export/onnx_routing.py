@@ -3,15 +3,15 @@
 import numpy as np
 from onnx import TensorProto, helper
 
-from gputree.backends.base import SLOT_MASK
-from gputree.backends.routing import Router
 from gputree.export.columns import has_surrogates
 from gputree.export.onnx_graph import Graph, declare
+from gputree.model.router import Router
+from gputree.model.rules import CODE_MASK
 
 
 def reach_leaves(graph: Graph, router: Router, X: str) -> str:
     """Each row's leaf in each tree, as int64 (rows, trees), in the router's numbering. X holds doubles."""
-    needs_loop = router.rules.level_keys.size or has_surrogates(router.rules)
+    needs_loop = router.rules.category_keys.size or has_surrogates(router.rules)
     return (_loop if needs_loop else _tree_ensemble)(graph, router, X)
 
 
@@ -74,9 +74,9 @@ def _step(graph: Graph, router: Router, X: str, nodes: str) -> str:
     answer wherever it can decide.
     """
     rules, (left, right) = router.rules, router.children.T
-    listed_node, listed_rank = np.divmod(rules.level_keys >> 32, len(rules.feature))
-    codes = rules.level_keys & SLOT_MASK
-    listed_child = np.where(rules.level_left, left[listed_node], right[listed_node])
+    listed_node, listed_rank = np.divmod(rules.category_keys >> 32, len(rules.feature))
+    codes = rules.category_keys & CODE_MASK
+    listed_child = np.where(rules.category_left, left[listed_node], right[listed_node])
 
     def of_node(values: np.ndarray) -> str:
         return graph("Gather", values, nodes)

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from gputree.backends.routing import LEAF, Rules
 from gputree.export.sql_fields import Field
-from gputree.tree.structure import Tree
+from gputree.model.rules import LEAF, Rules
+from gputree.model.tree import Tree
 
 _MAX_NESTING = 5
 """SQLite's parser holds about 16 nested CASEs. The rest is left for the SQL around a tree."""
@@ -19,7 +19,7 @@ def _goes(rules: Rules, node: int, to_left: bool, fields: Mapping[int, Field]) -
     for rank in np.flatnonzero(rules.feature[:, node] >= 0).tolist():
         field, threshold = fields[rules.feature[rank, node]], float(rules.threshold[rank, node])
         if math.isnan(threshold):
-            left, right = map(field.is_among, rules.levels(node, rank))
+            left, right = map(field.is_among, rules.categories(node, rank))
         else:
             left, right = field.sides(threshold)
             if rank and rules.flipped[rank, node]:

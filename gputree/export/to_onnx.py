@@ -11,8 +11,8 @@ from gputree.export.columns import column_names, unlike
 from gputree.export.onnx_graph import ML_DOMAIN, Graph, declare
 from gputree.export.onnx_inputs import encode_inputs, missing_text
 from gputree.export.onnx_routing import reach_leaves
+from gputree.model.ensemble import Ensemble
 from gputree.reading.values import label_text
-from gputree.tree.ensemble import Ensemble
 
 _OPSETS = {"": 18, ML_DOMAIN: 5}
 _IR_VERSION = 10  # the first with ai.onnx.ml 5; runtimes refuse versions newer than themselves

@@ -11,10 +11,10 @@ from sklearn.ensemble._hist_gradient_boosting.common import PREDICTOR_RECORD_DTY
 from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
 from sklearn.tree import _tree
 
-from gputree.backends.routing import LEAF
 from gputree.export.columns import column_names, has_surrogates, used_columns
 from gputree.export.float32_thresholds import float32_thresholds
-from gputree.tree.structure import Tree
+from gputree.model.rules import LEAF
+from gputree.model.tree import Tree
 
 _CONTENTS = {
     "categorical": "categories",

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils._param_validation import StrOptions
 
-from gputree.backends.routing import LEAF
+from gputree.model.rules import LEAF
 from gputree.reading.text import COUNT
 from gputree.reading.values import joined, rounded_text
 from gputree.reading.wording import Wording

@@ -9,12 +9,12 @@ import numpy as np
 from narwhals.dependencies import is_pandas_series
 
 from gputree.backends.cpu import CpuBackend
-from gputree.backends.routing import LEAF
 from gputree.data import Schema, to_host
 from gputree.data.arrays import as_array
 from gputree.data.inputs import Frame, Input, Records, as_frame
 from gputree.data.series import Factor, is_missing
 from gputree.data.times import Times
+from gputree.model.rules import LEAF
 from gputree.reading.values import exact_text, joined, rounded_text
 from gputree.reading.wording import Wording
 

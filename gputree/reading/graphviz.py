@@ -6,7 +6,7 @@ from typing import Any
 
 from sklearn.utils._param_validation import validate_params
 
-from gputree.backends.routing import LEAF
+from gputree.model.rules import LEAF
 from gputree.reading.boxes import INK, LINE, PICTURE_CONSTRAINTS, Boxes, picture_wording
 
 # Graphviz reads HTML entities even in plain strings.

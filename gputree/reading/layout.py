@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gputree.tree.structure import Tree
+from gputree.model.tree import Tree
 
 GAP_ACROSS, GAP_DOWN = 1.0, 2.8
 

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import entr
 
-from gputree.backends.routing import LEAF
-from gputree.tree.structure import Tree
+from gputree.model.rules import LEAF
+from gputree.model.tree import Tree
 
 _NOISE = 1e-7
 """Impurity barely changes near shares of one half, so a share found from it has only about 8 good digits."""

@@ -10,9 +10,9 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from gputree.data import Schema
+from gputree.model.tree import Tree
 from gputree.reading.unclipped import unclipped_shares
 from gputree.reading.values import exact_text, float32_text, joined, name_text, rounded_text
-from gputree.tree.structure import Tree
 
 
 class Wording:
@@ -65,7 +65,7 @@ class Wording:
         categories = self.columns[self.rules.feature[rank, node]].categories
         left, right = (
             "{" + joined([repr(categories[code]) for code in codes.tolist()], self.list_width) + "}"
-            for codes in self.rules.levels(node, rank)
+            for codes in self.rules.categories(node, rank)
         )
         return (right, left) if self.is_flipped(node, rank) else (left, right)
 

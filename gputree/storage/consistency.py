@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from gputree.backends.devices import check_device
+from gputree.model.tree import Tree
 from gputree.storage.trees import expect
-from gputree.tree.structure import Tree
 
 
 def check_model(model: Any) -> None:

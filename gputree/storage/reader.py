@@ -10,6 +10,7 @@ import numpy as np
 
 from gputree.data import Schema
 from gputree.memory import require_host_memory
+from gputree.model.tree import Tree
 from gputree.storage import new_model, trees
 from gputree.storage.archive import open_archive, read_arrays, read_header
 from gputree.storage.consistency import check_model
@@ -17,7 +18,6 @@ from gputree.storage.names import default_parameters, is_fitted_name, is_public
 from gputree.storage.trees import expect
 from gputree.storage.values import decode
 from gputree.storage.writer import PICKLE_KEY, VERSION
-from gputree.tree.structure import Tree
 
 _MEMORY_PER_MEMBER = 4096
 

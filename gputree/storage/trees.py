@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from gputree.backends.routing import Rules
 from gputree.data import Schema
-from gputree.tree.structure import Tree
+from gputree.model.rules import Rules
+from gputree.model.tree import Tree
 
 # The format has its own constants, so that a change in the engine cannot change what a file means.
 _NO_CHILD, _NO_RULE, _CODE_BITS = -1, -2, 32
@@ -33,7 +33,6 @@ FIELDS = {
     "level_left": ("|b1", "categories"),
 }
 _OF_RULES = "feature", "threshold", "flipped", "agreement", "missing_left"
-_OF_CATEGORIES = "level_keys", "level_left"
 _OF_TREE = [name for name, (_, axes) in FIELDS.items() if "nodes" in axes and name not in _OF_RULES]
 
 Table = Mapping[str, np.ndarray]
@@ -57,13 +56,12 @@ def pack(trees: Sequence[Tree]) -> Table:
 
     table = {
         "node_counts": [tree.node_count for tree in trees],
-        "level_counts": [len(tree.rules.level_keys) for tree in trees],
+        "level_counts": [len(tree.rules.category_keys) for tree in trees],
         "n_classes": trees[0].n_classes,
         **{name: joined([getattr(tree, name) for tree in trees], 0) for name in _OF_TREE},
-        **{
-            name: joined([getattr(tree.rules, name) for tree in trees], -1)
-            for name in _OF_RULES + _OF_CATEGORIES
-        },
+        **{name: joined([getattr(tree.rules, name) for tree in trees], -1) for name in _OF_RULES},
+        "level_keys": joined([tree.rules.category_keys for tree in trees], 0),
+        "level_left": joined([tree.rules.category_left for tree in trees], 0),
     }
     return {name: np.ascontiguousarray(table[name], dtype) for name, (dtype, _) in FIELDS.items()}
 
@@ -81,7 +79,8 @@ def unpack(table: Table, schema: Schema) -> list[Tree]:
             n_classes=table["n_classes"],
             rules=Rules(
                 **{name: table[name][..., nodes] for name in _OF_RULES},
-                **{name: table[name][listed] for name in _OF_CATEGORIES},
+                category_keys=table["level_keys"][listed],
+                category_left=table["level_left"][listed],
             ),
             **{name: table[name][nodes] for name in _OF_TREE},
         )

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from gputree.data import is_device_array, to_host
+from gputree.model.tree import Tree
 from gputree.storage import trees
 from gputree.storage.consistency import check_model
 from gputree.storage.names import default_parameters, is_fitted_name, is_public, lasting_attributes
 from gputree.storage.values import NotSaved, encode
-from gputree.tree.structure import Tree
 
 VERSION = 1
 PICKLE_KEY = "__gputree__"

@@ -14,9 +14,9 @@ from gputree.backends.base import Backend, even_slices
 from gputree.backends.cuda import CudaBackend
 from gputree.backends.devices import run_fit
 from gputree.data import to_host
+from gputree.model.tree import Tree
 from gputree.training.forest import ForestPlan, Grower, Report, require_room_for_trees
 from gputree.training.problem import Problem
-from gputree.tree.structure import Tree
 
 TASKS_PER_WORKER = 4
 """More tasks lose less when a worker dies; fewer fill a GPU better."""

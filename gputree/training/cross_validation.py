@@ -13,12 +13,13 @@ from gputree.backends.base import Backend
 from gputree.data import to_host
 from gputree.engine import Root, Settings, Table, grow
 from gputree.engine.objectives import Objective
+from gputree.model.pruning import PruningPath
+from gputree.model.router import router_of
+from gputree.model.tree import Tree
 from gputree.training.batches import TreeSize, plan_batches
 from gputree.training.folds import Fold
 from gputree.training.held_out import HeldOutLoss
 from gputree.training.problem import Problem
-from gputree.tree.pruning import PruningPath
-from gputree.tree.structure import Tree
 from gputree.typing import Floats, Integers
 
 _PATH_COPIES = 3
@@ -73,7 +74,7 @@ def score_path(
     for n_done, (fold, tree) in enumerate(zip(folds, trees, strict=True), start=1):
         report(n_done)
         if len(fold.held_out):
-            leaves = backend.leaves(tree.router, table.X[backend.put(fold.held_out)])
+            leaves = backend.leaves(router_of([tree]), table.X[backend.put(fold.held_out)])
             pooled.add(tree, fold.held_out, backend.get(leaves)[:, 0].astype(np.int64))
     report(len(folds) + 1)
     return ScoredPath(path, *pooled.mean_and_error())

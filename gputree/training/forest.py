@@ -18,11 +18,11 @@ from gputree.data import class_weights
 from gputree.engine import Root, Settings, grow
 from gputree.engine.objectives import Objective
 from gputree.memory import available_host_memory, require_host_memory
+from gputree.model.pruning import prune
+from gputree.model.tree import Tree
 from gputree.training.bags import DRAW_BYTES, Bag
 from gputree.training.batches import TreeSize, plan_batches
 from gputree.training.problem import Problem
-from gputree.tree.pruning import prune
-from gputree.tree.structure import Tree
 
 Report = Callable[[int], object]
 """Called with the number of trees' worth of work that is done."""

@@ -7,8 +7,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import kl_div
 
-from gputree.tree.pruning import PruningPath
-from gputree.tree.structure import Tree
+from gputree.model.pruning import PruningPath
+from gputree.model.tree import Tree
 from gputree.typing import Floats, Integers
 
 _BLOCK_ROWS = 2**14

@@ -12,9 +12,10 @@ import numpy as np
 from gputree.backends.base import Backend
 from gputree.data import to_host
 from gputree.memory import require_host_memory
+from gputree.model.router import router_of
+from gputree.model.tree import Tree
 from gputree.training.bags import Bag
 from gputree.training.problem import Problem
-from gputree.tree.structure import Tree, router_of
 from gputree.typing import Floats, Mask
 
 _LEAST_COVERAGE = 0.98

@@ -15,6 +15,7 @@ from gputree.backends.cuda.kernels import TILE
 from gputree.backends.devices import open_gpu
 from gputree.backends.gains import GainInputs, Missing
 from gputree.engine.objectives.squared_error import QuadraticGain
+from gputree.model.router import router_of
 from tests.emulator import machine
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="relies on Linux's lazily mapped memory")
@@ -55,7 +56,7 @@ def test_reading_the_far_end_of_a_matrix(backend_and_view, order):
     tree = DecisionTreeRegressor().fit([[0], [5]], [0, 1]).tree_
     tree.rules.feature.setflags(write=True)
     tree.feature[0] = n_columns - 1
-    assert_array_equal(backend.get(backend.leaves(tree.router, view(X)))[-2:, 0], [1, 2])
+    assert_array_equal(backend.get(backend.leaves(router_of([tree]), view(X)))[-2:, 0], [1, 2])
     if backend.name != "cpu":  # the CPU would first copy all of X
         assert backend.get(backend.presort(view(X), last))[0, -1] >> 32 == np.float32(5).view(np.int32)
 

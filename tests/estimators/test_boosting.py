@@ -7,8 +7,16 @@ from sklearn.dummy import DummyRegressor
 from sklearn.exceptions import NotFittedError
 
 from gputree import DecisionTreeRegressor, export_graphviz, load
-from tests.boosting.cases import LOSSES, REGRESSION_LOSSES, assert_same_model, booster, data, scores, targets
 from tests.helpers import messy_frame
+from tests.training.boosting.cases import (
+    LOSSES,
+    REGRESSION_LOSSES,
+    assert_same_model,
+    booster,
+    data,
+    scores,
+    targets,
+)
 
 
 @pytest.mark.parametrize(

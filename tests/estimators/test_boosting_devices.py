@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from tests.boosting.cases import LOSSES, assert_same_model, booster, data, targets
 from tests.helpers import messy_frame
+from tests.training.boosting.cases import LOSSES, assert_same_model, booster, data, targets
 
 
 @pytest.mark.parametrize("max_bins", [None, 16])

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import log_loss
 
-from tests.boosting.cases import LOSSES, REGRESSION_LOSSES, assert_same_model, booster, data, scores
+from tests.training.boosting.cases import LOSSES, REGRESSION_LOSSES, assert_same_model, booster, data, scores
 
 
 @pytest.mark.parametrize("learning_rate", [0.1, 1.0, 10.0])

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from gputree import DecisionTreeRegressor
-from gputree.backends.routing import LEAF, Rules
-from gputree.tree.structure import Tree
+from gputree.model.rules import LEAF, Rules
+from gputree.model.tree import Tree
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ def published_rule(model, node, rank):
     feature, threshold = rules.feature[rank, node], rules.threshold[rank, node]
     if np.isnan(threshold):
         levels = model._schema.columns[feature].categories
-        sides = [{levels[code] for code in codes} for codes in rules.levels(node, rank)]
+        sides = [{levels[code] for code in codes} for codes in rules.categories(node, rank)]
     else:
         sides = [(sign, pytest.approx(threshold)) for sign in ("><" if rules.flipped[rank, node] else "<>")]
     return model.feature_names_in_[feature], *sides

@@ -6,7 +6,7 @@ import zipfile
 import numpy as np
 
 import gputree
-from gputree.tree.structure import Tree
+from gputree.model.tree import Tree
 from tests.helpers import assert_same_tree, messy_frame
 
 

@@ -13,11 +13,11 @@ from gputree.backends.cpu import columns, histogram, scan, traverse
 from gputree.backends.cpu.segments import HostSegments
 from gputree.backends.cpu.threads import BLOCK_CELLS, Workers
 from gputree.backends.gains import GainInputs, Missing
-from gputree.backends.routing import Router
 from gputree.backends.segments import Segments
 from gputree.backends.tuning import Tuning
 from gputree.data import to_host
 from gputree.memory import available_host_memory, require_host_memory
+from gputree.model.router import Router
 from gputree.typing import Array, ArrayModule, Floats, Int8s, Int32s, Integers, Mask
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from gputree.backends.base import Backend, even_slices
 from gputree.backends.cpu.columns import flattened
-from gputree.backends.routing import Router
+from gputree.model.router import Router
 from gputree.typing import Array, Floats, Integers, Mask
 
 _WALKERS = 2**16
@@ -49,7 +49,7 @@ def _has_nan(values: Array) -> bool:
 
 def _walk(backend: Backend, router: Router, X: Array, rows: slice, trees: slice) -> Integers:
     """The leaves of some rows in some trees, in shape (trees, rows)."""
-    steps, has_categories = _steps(router, X.dtype), bool(router.rules.level_keys.size)
+    steps, has_categories = _steps(router, X.dtype), bool(router.rules.category_keys.size)
     flat, row_step, column_step = flattened(X)
     n_trees, n_rows = trees.stop - trees.start, rows.stop - rows.start
     state = np.arange(trees.start, trees.stop).repeat(n_rows)

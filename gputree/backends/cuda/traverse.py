@@ -6,14 +6,14 @@ from gputree.backends.base import PredictPasses
 from gputree.backends.cuda.kernels import THREADS, blocks, c_type, launch, matrix
 from gputree.backends.cuda.memory import CudaMemory
 from gputree.backends.cuda.structs import Struct
-from gputree.backends.routing import Router
+from gputree.model.router import Router
 from gputree.typing import Array, Floats, Integers
 
 
 class CudaPredictPasses(CudaMemory, PredictPasses):
     def _upload(self, router: Router) -> Struct:
         rules = router.rules
-        of_rules = "feature", "threshold", "flipped", "missing_left", "level_keys", "level_left"
+        of_rules = "feature", "threshold", "flipped", "missing_left", "category_keys", "category_left"
         return Struct(
             "Router",
             **{name: self.put(getattr(rules, name)) for name in of_rules},
@@ -21,7 +21,7 @@ class CudaPredictPasses(CudaMemory, PredictPasses):
             roots=self.put(router.roots),
             n_nodes=len(router.children),
             n_rules=len(rules.feature),
-            n_keys=len(rules.level_keys),
+            n_keys=len(rules.category_keys),
             n_roots=len(router.roots),
         )
 

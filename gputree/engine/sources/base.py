@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.backends.base import even_slices
-from gputree.backends.routing import Rules
 from gputree.engine.batch import Batch, Frontier
 from gputree.engine.columns import ColumnSet, Picks
 from gputree.engine.level import Level
 from gputree.engine.settings import Settings
 from gputree.engine.table import Table
+from gputree.model.rules import Rules
 from gputree.typing import ArrayModule, Floats, Integers, Mask
 
 _SMALL_SEARCH, _MAX_PARTS = 2**22, 8
@@ -110,7 +110,7 @@ def with_categories(xp: ArrayModule, rules: Rules, priority: int, listings: Sequ
     if not listings:
         return rules
     node, code, goes_left = map(xp.concatenate, zip(*listings, strict=True))
-    keys = xp.concatenate([rules.level_keys, (node * len(rules.feature) + priority) << 32 | code])
+    keys = xp.concatenate([rules.category_keys, (node * len(rules.feature) + priority) << 32 | code])
     order = keys.argsort(kind="stable")
-    sides = xp.concatenate([rules.level_left, goes_left])
-    return replace(rules, level_keys=keys.take(order), level_left=sides.take(order))
+    sides = xp.concatenate([rules.category_left, goes_left])
+    return replace(rules, category_keys=keys.take(order), category_left=sides.take(order))

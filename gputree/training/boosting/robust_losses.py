@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gputree.backends.base import Backend
-from gputree.boosting.losses import Floats, Loss, RowLosses, Targets
-from gputree.boosting.statistics import ValuesByLeaf, mean, quantile
+from gputree.training.boosting.losses import Floats, Loss, RowLosses, Targets
+from gputree.training.boosting.statistics import ValuesByLeaf, mean, quantile
 from gputree.typing import ArrayModule
 
 # These were chosen by held-out loss on real tables, and on tied, skewed and contaminated targets.
@@ -53,7 +53,7 @@ class RobustLoss(Loss):
 
 
 @dataclass(frozen=True)
-class Quantile(RobustLoss):
+class QuantileLoss(RobustLoss):
     """The pinball loss, which predicts the ``alpha`` quantile.
 
     Its exact gradient only says whether a residual is positive. Trees grown on that stall: a step too short
@@ -111,7 +111,7 @@ class Quantile(RobustLoss):
 
 
 @dataclass(frozen=True)
-class AbsoluteError(Quantile):
+class AbsoluteErrorLoss(QuantileLoss):
     """Half the absolute residual, which is the pinball loss of the median."""
 
     alpha: float = 0.5
@@ -119,7 +119,7 @@ class AbsoluteError(Quantile):
 
 
 @dataclass(frozen=True)
-class Huber(RobustLoss):
+class HuberLoss(RobustLoss):
     """Half the squared residual up to a size of ``delta``, and linear beyond it.
 
     Each round sets ``delta`` to the ``alpha`` quantile of the residuals' sizes. The loss shrinks with

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from gputree.tree.structure import Tree
+from gputree.model.tree import Tree
 from gputree.typing import Integers
 
 

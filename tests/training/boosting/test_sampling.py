@@ -1,7 +1,7 @@
 import numpy as np
 
 from gputree.backends.cpu import CpuBackend
-from gputree.boosting.sampling import draw_bag, hold_out
+from gputree.training.boosting.sampling import draw_bag, hold_out
 
 
 def test_bags_have_the_exact_size_and_favour_no_row():

@@ -14,9 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputree.backends.base import Backend
-from gputree.boosting.statistics import mean
+from gputree.model.ensemble import Link, apply_link
 from gputree.portable_math import exp, log
-from gputree.tree.ensemble import Link, apply_link
+from gputree.training.boosting.statistics import mean
 from gputree.typing import ArrayModule
 
 Floats = NDArray[np.float64]
@@ -67,7 +67,7 @@ class Loss(ABC):
         return self
 
 
-class SquaredError(Loss):
+class SquaredErrorLoss(Loss):
     """Half the squared residual. It predicts the mean."""
 
     score_factor = 2.0
@@ -81,7 +81,7 @@ class SquaredError(Loss):
         return RowLosses(0.5 * residuals[0] * residuals[0], residuals)
 
 
-class Poisson(Loss):
+class PoissonLoss(Loss):
     """Half the Poisson deviance. The raw score is the logarithm of the predicted mean."""
 
     link = "exp"
@@ -101,7 +101,7 @@ def _log_priors(xp: ArrayModule, y: Targets, weights: Floats | None, n_classes: 
     return log(xp.maximum(xp.concatenate(shares), _LEAST_PRIOR))
 
 
-class Binomial(Loss):
+class BinomialLoss(Loss):
     """The log loss of two classes. The raw score is the log-odds of the second."""
 
     link = "logistic"
@@ -121,7 +121,7 @@ class Binomial(Loss):
 
 
 @dataclass(frozen=True)
-class Multinomial(Loss):
+class MultinomialLoss(Loss):
     """The log loss of three or more classes, whose probabilities are the softmax of their raw scores."""
 
     n_classes: int

@@ -3,19 +3,19 @@ import pytest
 from numpy.testing import assert_allclose
 
 from gputree.backends.cpu import CpuBackend
-from gputree.boosting import losses, robust_losses
+from gputree.training.boosting import losses, robust_losses
 
 N_ROWS, STEP = 60, 1e-5
 rng = np.random.default_rng(0)
 REALS, COUNTS = rng.normal(size=N_ROWS), rng.poisson(2, N_ROWS).astype(float)
 CASES = {
-    "squared": (losses.SquaredError(), REALS),
-    "absolute": (robust_losses.AbsoluteError(), REALS),
-    "huber": (robust_losses.Huber(0.9, delta=0.7), REALS),
-    "quantile": (robust_losses.Quantile(0.8), REALS),
-    "poisson": (losses.Poisson(), COUNTS),
-    "binomial": (losses.Binomial(), rng.integers(0, 2, N_ROWS, dtype=np.int32)),
-    "multinomial": (losses.Multinomial(4), rng.integers(0, 4, N_ROWS, dtype=np.int32)),
+    "squared": (losses.SquaredErrorLoss(), REALS),
+    "absolute": (robust_losses.AbsoluteErrorLoss(), REALS),
+    "huber": (robust_losses.HuberLoss(0.9, delta=0.7), REALS),
+    "quantile": (robust_losses.QuantileLoss(0.8), REALS),
+    "poisson": (losses.PoissonLoss(), COUNTS),
+    "binomial": (losses.BinomialLoss(), rng.integers(0, 2, N_ROWS, dtype=np.int32)),
+    "multinomial": (losses.MultinomialLoss(4), rng.integers(0, 4, N_ROWS, dtype=np.int32)),
 }
 
 

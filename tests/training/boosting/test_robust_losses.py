@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import mean_pinball_loss
 
-from tests.boosting.cases import booster
+from tests.training.boosting.cases import booster
 
 
 @pytest.mark.parametrize(("alpha", "sign"), [(0.95, 1), (0.1, -1)])

@@ -11,19 +11,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputree.backends.base import Backend
-from gputree.boosting.leaves import with_refitted_leaves, with_safe_steps
-from gputree.boosting.losses import Floats, Loss, RowLosses, Targets
-from gputree.boosting.robust_losses import RobustLoss
-from gputree.boosting.sampling import Rows, draw_bag
-from gputree.boosting.statistics import ValuesByLeaf, mean
-from gputree.boosting.stopping import EarlyStopping
 from gputree.engine import Settings, Table, grow
 from gputree.engine.level import relative_weights
 from gputree.engine.objectives import Newton
+from gputree.model.pruning import prune
+from gputree.model.router import router_of
+from gputree.model.tree import Tree
 from gputree.portable_math import mix
 from gputree.training.batches import TreeSize, plan_batches
-from gputree.tree.pruning import prune
-from gputree.tree.structure import Tree, router_of
+from gputree.training.boosting.leaves import with_refitted_leaves, with_safe_steps
+from gputree.training.boosting.losses import Floats, Loss, RowLosses, Targets
+from gputree.training.boosting.robust_losses import RobustLoss
+from gputree.training.boosting.sampling import Rows, draw_bag
+from gputree.training.boosting.statistics import ValuesByLeaf, mean
+from gputree.training.boosting.stopping import EarlyStopping
 
 _SCORE_BYTES = 96
 """What each raw score of each row takes, with its gradient, its Hessian and their temporaries."""
@@ -88,7 +89,6 @@ class ScoredRows:
 
     def leaves(self, trees: Sequence[Tree]) -> NDArray[np.integer]:
         """Each row's leaf in each tree, in shape (trees, rows). Node numbers run on from tree to tree."""
-        # A tree's own router would hold device memory for as long as the model lives, so make a new one.
         return self.backend.leaves(router_of(trees), self.X).T
 
     def advance(self, trees: Sequence[Tree], leaves: NDArray[np.integer], learning_rate: float) -> None:

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gputree.boosting.stopping import EarlyStopping
-from tests.boosting.cases import LOSSES, REGRESSION_LOSSES, assert_same_model, booster, data, scores
+from gputree.training.boosting.stopping import EarlyStopping
+from tests.training.boosting.cases import LOSSES, REGRESSION_LOSSES, assert_same_model, booster, data, scores
 
 
 def stopped(loss, **parameters):

@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 from gputree import DecisionTreeClassifier, DecisionTreeRegressor
-from gputree.tree.pruning import LEAST_ALPHA, PruningPath, prune
+from gputree.model.pruning import LEAST_ALPHA, PruningPath, prune
 from tests.helpers import assert_same_tree, messy_frame
 from tests.rpart import load_case, model_like_rpart
 

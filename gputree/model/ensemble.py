@@ -5,17 +5,29 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Literal, Protocol
 
 import numpy as np
 
-from gputree.backends.base import Backend
-from gputree.backends.routing import Router
+from gputree.model.router import Router, router_of
+from gputree.model.tree import Tree
 from gputree.portable_math import exp
-from gputree.tree.structure import Tree, router_of
 from gputree.typing import ArrayModule, Floats, Integers
 
 Link = Literal["identity", "exp", "logistic", "softmax"]
+
+
+class Walker(Protocol):
+    """The part of a backend that prediction takes: it walks rows down trees, on whatever device."""
+
+    xp: ArrayModule
+    name: str
+
+    def put(self, array: np.ndarray) -> np.ndarray: ...
+
+    def leaves(self, router: Router, X: np.ndarray) -> Integers: ...
+
+    def accumulate(self, router: Router, values: Floats, X: np.ndarray, start: Floats) -> Floats: ...
 
 
 def apply_link(xp: ArrayModule, link: Link, raw: Floats) -> Floats:
@@ -53,7 +65,7 @@ class Ensemble:
 
     @cached_property
     def router(self) -> Router:
-        return self.trees[0].router if len(self.trees) == 1 else router_of(self.trees)
+        return router_of(self.trees)
 
     @cached_property
     def values(self) -> Floats:
@@ -62,14 +74,14 @@ class Ensemble:
         joined = values[0] if len(values) == 1 else np.concatenate(values)
         return joined if self.start is None else joined * self.learning_rate
 
-    def kept_on(self, backend: Backend, name: str, make: Callable[[], np.ndarray]) -> np.ndarray:
+    def kept_on(self, backend: Walker, name: str, make: Callable[[], np.ndarray]) -> np.ndarray:
         """An array derived from the trees, made and copied to each device once."""
         key = backend.xp, backend.name, name
         if key not in self.router.prepared:
             self.router.prepared[key] = backend.put(make())
         return self.router.prepared[key]
 
-    def raw(self, backend: Backend, X: np.ndarray) -> Floats:
+    def raw(self, backend: Walker, X: np.ndarray) -> Floats:
         values = self.kept_on(backend, "means" if self.start is None else "steps", lambda: self.values)
         if self.start is not None:
             return backend.accumulate(self.router, values, X, backend.put(self.start))
@@ -79,11 +91,11 @@ class Ensemble:
         sums /= len(self.trees)
         return sums
 
-    def predict(self, backend: Backend, X: np.ndarray) -> Floats:
+    def predict(self, backend: Walker, X: np.ndarray) -> Floats:
         """Values or class probabilities, in shape (rows, outputs * classes)."""
         return apply_link(backend.xp, self.link, self.raw(backend, X))
 
-    def leaves(self, backend: Backend, X: np.ndarray) -> Integers:
+    def leaves(self, backend: Walker, X: np.ndarray) -> Integers:
         """Each row's leaf in each tree, in that tree's own numbering."""
         leaves = backend.leaves(self.router, X)
         if len(self.trees) > 1:

@@ -10,8 +10,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from gputree.backends.routing import LEAF
-from gputree.tree.structure import Tree
+from gputree.model.rules import LEAF
+from gputree.model.tree import Tree
 from gputree.typing import Floats, Integers
 
 _TIE = 1e-9

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gputree.backends.cpu import CpuBackend
-from gputree.boosting.statistics import ValuesByLeaf, mean
+from gputree.training.boosting.statistics import ValuesByLeaf, mean
 
 
 @pytest.mark.parametrize("unit", [1e-290, 1.0, 1e305])

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from gputree.backends.routing import LEAF
+from gputree.model.rules import LEAF
+from gputree.model.tree import Tree
 from gputree.portable_math import log
-from gputree.tree.structure import Tree
 
 _MOST_SAFE_LENGTHS = 3.0
 

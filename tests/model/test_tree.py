@@ -7,6 +7,7 @@ import sys
 import pytest
 
 import gputree
+from gputree.model.router import router_of
 from tests.helpers import messy_frame
 
 ARRAYS = [
@@ -18,7 +19,7 @@ ARRAYS = [
 
 def assert_read_only(tree):
     arrays = {name: getattr(tree, name) for name in ARRAYS} | vars(tree.rules)
-    arrays |= {f"router.{name}": getattr(tree.router, name) for name in ("children", "roots", "depths")}
+    arrays |= {f"router.{name}": getattr(router_of([tree]), name) for name in ("children", "roots", "depths")}
     assert [name for name, array in arrays.items() if array.flags.writeable] == []
 
 

@@ -1,0 +1,141 @@
+"""The rules that send a row left or right, shared by fitting and prediction."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Protocol
+
+import numpy as np
+
+from gputree.typing import Array, ArrayModule, Floats, Integers, Mask
+
+UNDEFINED = -2
+"""The feature and threshold of a rule that does not exist, as in scikit-learn's leaves."""
+LEAF = -1
+CODE_MASK = 2**32 - 1
+
+
+class MatrixReader(Protocol):
+    """The part of a backend that applying a rule takes."""
+
+    xp: ArrayModule
+
+    def values(self, X: Array, rows: Integers, features: Integers) -> Floats: ...
+
+
+@dataclass(frozen=True)
+class Rules:
+    """Each node's rules in the order that they are tried: the split, then its surrogates.
+
+    A rule's place in that order is its *priority*, which is 0 for the split. A numeric rule sends
+    ``x <= threshold`` left, or right if it is flipped. A categorical rule has a NaN threshold and lists its
+    categories. A missing value or an unlisted category passes to the next rule, and after the last one
+    follows ``missing_left``.
+    """
+
+    feature: Integers
+    """(rules, nodes)."""
+    threshold: Floats
+    """(rules, nodes)."""
+    flipped: Mask
+    """(rules, nodes)."""
+    agreement: Floats
+    """(rules, nodes): the share of the weight on which a surrogate agrees with the split."""
+    missing_left: Mask
+    """(nodes,)."""
+    category_keys: Integers
+    """Ascending: ``(node * rules + priority) << 32 | code`` for each listed category."""
+    category_left: Mask
+    """The side of each of ``category_keys``."""
+
+    def __setstate__(self, state: dict[str, np.ndarray]) -> None:
+        """Pickles of a bare tree from format version 1 call the last two fields ``level_keys`` and so on."""
+        vars(self).update({name.replace("level_", "category_"): array for name, array in state.items()})
+
+    @classmethod
+    def blank(cls, xp: ArrayModule, n_rules: int, n_nodes: int) -> Rules:
+        shape = n_rules, n_nodes
+        return cls(
+            feature=xp.full(shape, UNDEFINED, dtype=np.int64),
+            threshold=xp.full(shape, UNDEFINED, dtype=np.float64),
+            flipped=xp.zeros(shape, dtype=bool),
+            agreement=xp.zeros(shape, dtype=np.float64),
+            missing_left=xp.zeros(n_nodes, dtype=bool),
+            category_keys=xp.zeros(0, dtype=np.int64),
+            category_left=xp.zeros(0, dtype=bool),
+        )
+
+    @classmethod
+    def concatenate(cls, xp: ArrayModule, parts: Sequence[Rules]) -> Rules:
+        """Join the rules of consecutive runs of nodes, which have the same number of rules each."""
+        arrays = {item.name: [getattr(part, item.name) for part in parts] for item in fields(cls)}
+        first_rule = 0
+        for index, part in enumerate(parts):
+            if part.category_keys.size:
+                arrays["category_keys"][index] = part.category_keys + (first_rule << 32)
+            first_rule += part.feature.size
+        return cls(**{name: xp.concatenate(pieces, axis=-1) for name, pieces in arrays.items()})
+
+    def convert(self, function: Callable[[Array], Array]) -> Rules:
+        return Rules(**{item.name: function(getattr(self, item.name)) for item in fields(self)})
+
+    def take(self, xp: ArrayModule, nodes: Integers) -> Rules:
+        """The rules of the given nodes. Only a node that lists no category may be taken twice."""
+        keys, sides = self.category_keys, self.category_left
+        if keys.size:
+            n_rules, n_nodes = self.feature.shape
+            renumbered = xp.full(n_nodes, -1, dtype=np.int64)
+            renumbered[nodes] = xp.arange(len(nodes))
+            old = (keys >> 32) // n_rules
+            new = renumbered.take(old)
+            kept = xp.flatnonzero(new >= 0)
+            keys = (keys + (((new - old) * n_rules) << 32)).take(kept)
+            order = keys.argsort(kind="stable")
+            keys, sides = keys.take(order), sides.take(kept.take(order))
+        per_node: list[Any] = [self.feature, self.threshold, self.flipped, self.agreement, self.missing_left]
+        return Rules(*[array.take(nodes, axis=-1) for array in per_node] + [keys, sides])
+
+    def categories(self, node: int, priority: int = 0) -> tuple[Integers, Integers]:
+        """The codes that one categorical rule sends left, and those that it sends right."""
+        rule = int(node) * len(self.feature) + priority
+        listed = slice(*self.category_keys.searchsorted([rule << 32, (rule + 1) << 32]))
+        codes, left = self.category_keys[listed] & CODE_MASK, self.category_left[listed]
+        return codes[left], codes[~left]
+
+    def decide(
+        self, backend: MatrixReader, X: Array, rows: Integers, nodes: Integers, priority: int
+    ) -> tuple[Mask, Mask]:
+        """Whether each row's rule of this priority sends it left, and whether it decides at all."""
+        xp = backend.xp
+        feature, threshold = self.feature[priority].take(nodes), self.threshold[priority].take(nodes)
+        x = backend.values(X, rows, xp.maximum(feature, 0))
+        left = x <= threshold
+        decided = left | (x > threshold)
+        if self.category_keys.size:
+            asked = xp.flatnonzero(xp.isnan(threshold) & ~xp.isnan(x))
+            rule = nodes.take(asked).astype(np.int64) * len(self.feature) + priority
+            keys = rule << 32 | x.take(asked).astype(np.int64)
+            found = xp.minimum(xp.searchsorted(self.category_keys, keys), self.category_keys.size - 1)
+            decided[asked] = self.category_keys.take(found) == keys
+            left[asked] = self.category_left.take(found)
+        if priority:
+            left ^= self.flipped[priority].take(nodes)
+            decided &= feature >= 0
+        return left, decided
+
+    def fall_back(
+        self, backend: MatrixReader, X: Array, rows: Integers, nodes: Integers, left: Mask, decided: Mask
+    ) -> Mask:
+        """Complete what the splits have decided with the surrogates, and then the default side."""
+        xp = backend.xp
+        left = (left & decided) | (self.missing_left.take(nodes) & ~decided)
+        if len(self.feature) > 1:
+            waiting = xp.flatnonzero(~decided)
+            for priority in range(1, len(self.feature)):
+                if not waiting.size:
+                    break
+                side, decided = self.decide(backend, X, rows.take(waiting), nodes.take(waiting), priority)
+                left[waiting] = xp.where(decided, side, left.take(waiting))
+                waiting = waiting[~decided]
+        return left
