@@ -146,9 +146,9 @@ class FitPasses(ABC):
         each (column, node).
         """
 
-    def index_codes(self, codes: NDArray[np.unsignedinteger], n_bins: int) -> Any:
-        """The bins (rows, columns) of a table, in the form that ``histogram`` reads."""
-        return codes
+    @abstractmethod
+    def index_codes(self, codes: NDArray[np.integer], n_bins: Integers) -> Any:
+        """Codes (rows, columns), each under its column's ``n_bins`` (on the host), for ``histogram``."""
 
     @abstractmethod
     def histogram(
@@ -157,10 +157,14 @@ class FitPasses(ABC):
         rows: Integers,
         segments: Segments,
         channels: Channels,
+        nodes: slice,
         places: Integers,
         out: Integers,
     ) -> None:
-        """Sum each node's rows into the zeros at ``out[:, places[node], column, bin]``; -1 skips it."""
+        """Sum up the rows of a run of nodes, each into the zeros at ``out[:, place]``; the place -1 skips it.
+
+        ``out`` is (channels, places, bins), with the bins of all columns end to end.
+        """
 
 
 class PredictPasses(ABC):

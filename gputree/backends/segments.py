@@ -47,6 +47,13 @@ class Segments(ABC):
     def sum_by_class(self, labels: Int32s, weights: Integers | None, n_classes: int) -> Integers:
         """Sum the weights, or count the positions, into shape (classes, count)."""
 
+    def running(self, values: Integers) -> Integers:
+        """The sum up to and including each position, within its segment."""
+        # All lines are summed as one, which both libraries do faster. An overflow wraps, and cancels below.
+        sums = values.reshape(-1).cumsum().reshape(values.shape)
+        sums -= self.spread(sums.take(self.starts, axis=-1) - values.take(self.starts, axis=-1))
+        return sums
+
     def pack(self, chosen: Integers, length: int) -> tuple["Segments", Integers]:
         """The chosen segments, of this total length, laid end to end; and where each position came from."""
         packed = type(self)(self.xp, self.sizes.take(chosen), length)

@@ -70,15 +70,18 @@ class Batch(NamedTuple):
         if count in (0, self.segments.count):
             return self if count else None, self.backend.xp.arange(count)
         nodes = self.backend.select(chosen, count)
+        return self.take(nodes, n_slots), nodes
+
+    def take(self, nodes: Integers, n_slots: int) -> Batch:
+        """These nodes, which may repeat and have this many slots in all."""
         segments, slots = self.segments.pack(nodes, n_slots)
-        subset = self._replace(
+        return self._replace(
             scorer=self.scorer.take(segments, nodes, slots),
             rows=self.rows.take(slots),
             seeds=self.seeds.take(nodes),
             nodes=self.nodes.take(nodes),
             slots=slots if self.slots is None else self.slots.take(slots),
         )
-        return subset, nodes
 
     def over_slots(self, picks: Picks, values: Integers) -> Integers:
         """One value for each of the picks, in a shape that broadcasts to (picks, slots)."""

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gputree.backends.base import MISSING_RANK, SLOT_MASK, Backend
+from gputree.engine.codes import Codes, code_type
 from gputree.typing import Array, Floats, Integers, Mask
 
 _FEWEST_ROWS, _FEWEST_COLUMNS = 5000, 6
@@ -40,9 +41,8 @@ def _quantile_ends(backend: Backend, ranks: Integers, n_bins: int) -> Integers:
 class Bins:
     """The bins of some features (a host array), shaped by the given ``rows`` or by all.
 
-    ``codes`` (rows, columns) holds each value's bin, which is under ``count``; a missing value has the last,
-    ``missing_code``. ``lowest`` and ``highest`` (columns, bins) hold each bin's range of values, and NaN for
-    the missing bin. A column is ``lossless`` if each of its values has a bin to itself.
+    A value's code is the number of its bin. ``lowest`` and ``highest`` (columns, bins) hold each bin's range
+    of values, and NaN for the missing bin. A column is ``lossless`` if each value has a bin to itself.
     """
 
     def __init__(
@@ -51,7 +51,7 @@ class Bins:
         X: Array,
         features: Integers,
         max_bins: int,
-        has_missing: bool,
+        has_gaps: Mask,
         rows: Integers | None,
     ) -> None:
         xp = self.xp = backend.xp
@@ -59,9 +59,10 @@ class Bins:
         if rows is not None:
             X = X.take(rows, axis=0)
         max_bins = min(max_bins, len(X))
-        code_type = np.uint8 if max_bins + has_missing <= 256 else np.uint16
+        has_missing = bool(has_gaps.any())
+        own_type = code_type(max_bins - 1 + has_missing)
         cells, feature_of = backend.presort(X, features), backend.put(features)
-        by_column = xp.empty(cells.shape, dtype=code_type)
+        by_column = xp.empty(cells.shape, dtype=own_type)
         edges = xp.full((2, len(features), max_bins + 1), np.nan)
 
         def bin_column(column: int) -> tuple[int, bool]:
@@ -76,7 +77,7 @@ class Bins:
             else:
                 ends = backend.put(_quantile_ends(backend, ranks, max_bins))
             bins = backend.segments(xp.diff(ends, prepend=0), len(ranks))
-            by_column[column][slots[: len(ranks)]] = bins.spread(xp.arange(len(ends)).astype(code_type))
+            by_column[column][slots[: len(ranks)]] = bins.spread(xp.arange(len(ends)).astype(own_type))
             for side, position in enumerate((bins.starts, ends - 1)):
                 edges[side, column, : len(ends)] = backend.values(
                     X, slots.take(position), feature_of[column : column + 1]
@@ -87,40 +88,42 @@ class Bins:
             by_column.fill(max_bins)
         used, lossless = zip(*backend.map(bin_column, range(len(features))), strict=True)
         cells = xp.empty(0)  # frees them
-        self.missing_code = max(*used, 1)
-        self.n_columns, self.has_missing = len(features), has_missing
-        self.count = self.missing_code + has_missing
         self.lowest, self.highest = edges[0], edges[1]
         self.lossless: Mask = backend.put(np.array(lossless))
-        self.codes = xp.zeros((n_rows, len(features)), dtype=code_type)
+        matrix = xp.zeros((n_rows, len(features)), dtype=own_type)
+        missing_codes = backend.put(np.minimum(used, np.iinfo(own_type).max).astype(own_type))
 
         def transpose(part: slice) -> None:
-            block = by_column[:, part].T
-            self.codes[part if rows is None else rows[part]] = xp.minimum(block, self.count - 1)
+            matrix[part if rows is None else rows[part]] = xp.minimum(by_column[:, part].T, missing_codes)
 
         backend.map(transpose, backend.chunks(len(X), len(features)))
-        self.indexed_codes = backend.index_codes(self.codes, self.count)
+        self.codes = Codes(backend, matrix, np.array(used), has_gaps)
 
     def neighbours(self, columns: Integers, low: Integers, high: Integers) -> Floats:
         """(2, nodes): the values beside a cut between bins ``low`` and ``high``, which a node has rows in.
 
         Lossy bins are always cut at the upper edge of ``low``, even if the node has no row in the next bin.
         """
-        xp, missing = self.xp, self.missing_code
-        low, high = xp.clip(low, 0, missing - 1), xp.clip(high, 0, missing)
+        xp, missing = self.xp, self.codes.missing_code.take(columns)
+        low, high = xp.maximum(xp.minimum(low, missing - 1), 0), xp.maximum(xp.minimum(high, missing), 0)
         high = xp.where(self.lossless.take(columns) | (high == missing), high, low + 1)
         return xp.stack([self.highest[columns, low], self.lowest[columns, high]])
 
 
-def few_valued(backend: Backend, X: Array, features: Integers) -> tuple[Integers, Bins] | None:
-    """Those of these complete features that have very few values, and their bins, if they are worth it."""
+def few_valued(
+    backend: Backend, X: Array, features: Integers, has_gaps: Mask
+) -> tuple[Integers, Bins] | None:
+    """Those of these features that have very few values, and their bins, if they are worth it.
+
+    ``has_gaps`` covers all the features of X.
+    """
     if not backend.tuning.few_values or len(X) < _FEWEST_ROWS:
         return None
     # A sample rules out most columns cheaply. The bins then show which others have more values after all.
     sample = np.sort(backend.get(X[:: len(X) // 256 + 1])[:, features], axis=0)
-    features = features[(sample[1:] != sample[:-1]).sum(axis=0) < backend.tuning.few_values]
+    features = features[(sample[1:] > sample[:-1]).sum(axis=0) < backend.tuning.few_values]
     while len(features) >= _FEWEST_COLUMNS:
-        bins = Bins(backend, X, features, backend.tuning.few_values, False, None)
+        bins = Bins(backend, X, features, backend.tuning.few_values, has_gaps[features], None)
         lossless = backend.get(bins.lossless)
         if lossless.all():
             return features, bins

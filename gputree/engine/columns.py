@@ -9,6 +9,7 @@ import numpy as np
 
 from gputree.backends.base import MISSING_RANK, SLOT_MASK, Backend
 from gputree.engine.bins import Bins
+from gputree.engine.codes import Codes, code_type
 from gputree.typing import Array, Floats, Int32s, Integers, Mask
 
 
@@ -37,6 +38,9 @@ class ColumnSet:
     scans. Threads share a set, so its methods take the backend to work with.
     """
 
+    stays_sorted = False
+    """Whether the columns are sorted once and partitioned at each level, or else sorted when asked for."""
+
     def __init__(self, backend: Backend, X: Array, complete: Integers, with_gaps: Integers) -> None:
         self.X, self.features = X, np.concatenate([complete, with_gaps])
         self.has_missing, count = bool(len(with_gaps)), len(self.features)
@@ -49,6 +53,7 @@ class ColumnSet:
         halves = every.part(slice(0, len(complete))), every.part(slice(len(complete), count))
         self.spans = [own for own in (halves[0], halves[1]._replace(may_be_missing=True)) if len(own.columns)]
         """Picks that together cover the set."""
+        self.count, self.every = count, every._replace(may_be_missing=self.has_missing)
         self.kept_cells: Integers | None = None
         """The sorted columns, if they are kept for many calls of ``grow``. Nothing may overwrite them."""
         self._ranks: Int32s | None = None
@@ -58,6 +63,10 @@ class ColumnSet:
         """Each node's own choice (picks, nodes) among all the table's features."""
         is_own = None if self._is_own is None else self._is_own.take(features)
         return Picks(features, self._column_of.take(features), None, self.has_missing, is_own)
+
+    def sorted_cells(self, backend: Backend) -> Integers:
+        """(columns, rows), with rows for slots."""
+        return backend.presort(self.X, self.features)
 
     def ranks(self, backend: Backend) -> Int32s:
         """(columns, rows): each value's rank, from which a node's rows can be sorted afresh."""
@@ -82,29 +91,55 @@ class ColumnSet:
         return backend.xp.stack(values)
 
 
-class BinnedColumns(ColumnSet):
-    """Ordered features whose ranks are their ``bins``."""
+class CodedColumns(ColumnSet):
+    """Features whose values have ``codes``, so that they can also be searched through histograms."""
+
+    codes: Codes
+
+
+class BinnedColumns(CodedColumns):
+    """Ordered features whose codes and ranks are their ``bins``."""
 
     def __init__(
         self, backend: Backend, X: Array, complete: Integers, with_gaps: Integers, bins: Bins
     ) -> None:
         super().__init__(backend, X, complete, with_gaps)
-        self.bins = bins
+        self.bins, self.codes = bins, bins.codes
 
     def _make_ranks(self, backend: Backend) -> Int32s:
-        ranks = self.bins.codes.T.astype(np.int32, order="C")
+        ranks = self.codes.matrix.T.astype(np.int32, order="C")
         if self.has_missing:
-            backend.xp.copyto(ranks, MISSING_RANK, where=ranks == self.bins.missing_code)
+            backend.xp.copyto(ranks, MISSING_RANK, where=ranks == self.codes.missing_code[:, None])
         return ranks
 
     def neighbours(self, backend: Backend, rows: Integers, pick: Picks, *cells: Integers) -> Floats:
         return self.bins.neighbours(pick.columns[0], *(cell >> 32 for cell in cells))
 
 
-class CategoricalColumns(ColumnSet):
-    """Features whose values are the codes of categories. Sorting one only serves to group its rows."""
+class CategoricalColumns(CodedColumns):
+    """Features whose values are the codes of categories. Sorting one only serves to group its rows, and a
+    rank is the code itself, also for a missing value.
 
-    def __init__(self, backend: Backend, X: Array, n_categories: Integers) -> None:
-        features = np.flatnonzero(n_categories)
+    ``n_categories`` and ``has_gaps`` are host arrays over all the table's features.
+    """
+
+    def __init__(
+        self, backend: Backend, X: Array, features: Integers, n_categories: Integers, has_gaps: Mask
+    ) -> None:
         super().__init__(backend, X, features[:0], features)
-        self.n_categories = n_categories[features]
+        self.most_categories = int(n_categories[features].max())
+        matrix = backend.xp.empty((len(X), len(features)), dtype=code_type(self.most_categories))
+        own, missing_codes = backend.put(features), backend.put(n_categories[features].astype(X.dtype))
+
+        def fill(rows: slice) -> None:
+            matrix[rows] = backend.xp.fmin(X[rows].T[own].T, missing_codes)
+
+        backend.map(fill, backend.chunks(*matrix.shape))
+        self.codes = Codes(backend, matrix, n_categories[features], has_gaps[features])
+
+    def _make_ranks(self, backend: Backend) -> Int32s:
+        return self.codes.matrix.T.astype(np.int32, order="C")
+
+    def sorted_cells(self, backend: Backend) -> Integers:
+        all_rows = backend.segments(backend.put(np.array([len(self.X)])), len(self.X))
+        return backend.sort_segments(all_rows, self._make_ranks(backend))

@@ -1,13 +1,16 @@
-"""The rows of each node, grouped by their value in one column."""
+"""The rows of each node, grouped by their code in each of many columns at once."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
-from gputree.backends.base import MISSING_CELL, SLOT_MASK, Backend
+from gputree.backends.base import SLOT_MASK, Backend
 from gputree.backends.channels import Channels
 from gputree.backends.segments import Segments
-from gputree.typing import Integers, Mask
+from gputree.engine.codes import Codes
+from gputree.typing import Array, Integers, Mask
 
 
 def ends_a_group(nodes: Segments, cells: Integers) -> Mask:
@@ -18,43 +21,179 @@ def ends_a_group(nodes: Segments, cells: Integers) -> Mask:
     return is_last
 
 
-class Groups(NamedTuple):
-    """A *group* is the rows of one category in one node. A node's missing rows are its last group."""
+class Pairs(NamedTuple):
+    """A *pair* is one column in one node. Arrays have shape (pairs,)."""
+
+    node: Integers
+    column: Integers
+    line: Integers
+    """The line of the ``Picks`` that asked for the pair."""
+
+    def take(self, pairs: Integers) -> Pairs:
+        return Pairs(*(array.take(pairs) for array in self))
+
+
+class Members(NamedTuple):
+    """The rows of each group: those in ``slots`` from the group's start on."""
 
     slots: Integers
-    """(slots,): the slots, group by group."""
-    runs: Segments
-    """One segment of ``slots`` for each group."""
-    by_node: Segments
-    """One segment of the groups for each node."""
-    is_missing: Mask
-    """(groups,)."""
-    counted: Mask
-    """(groups,): False for a group of missing rows that takes no part."""
+    starts: Integers
+
+
+@dataclass
+class Groups:
+    """A *group* is the rows of one pair that have the same code. A pair's groups ascend by code, so its
+    missing rows come last.
+
+    Usually only the groups that have rows are listed, and a pair whose rows all have one code is left out,
+    since it cannot be split. A *grid* instead has every bin of every column for each of its nodes.
+    """
+
+    backend: Backend
     totals: Integers
-    """(channels, groups); zero where a group takes no part."""
+    """(channels, groups)."""
+    codes: Integers
+    """(groups,); in a grid, those of one node."""
+    by_pair: Segments
+    pairs: Pairs
+    has_all_rows: bool
+    """False if missing rows were left out, so that a pair's groups need not add up to its node."""
+    grid_nodes: Integers | None = None
+    members: Members | None = None
+    """Known only if the groups came from sorted cells."""
 
     @classmethod
-    def of_column(
-        cls, backend: Backend, nodes: Segments, channels: Channels, cells: Integers, count_missing: bool
+    def grid(
+        cls, backend: Backend, codes: Codes, sums: Integers, nodes: Integers, with_missing: bool
     ) -> Groups:
-        xp, n_channels = backend.xp, len(channels.totals)
-        slots, last = cells & SLOT_MASK, xp.flatnonzero(ends_a_group(nodes, cells))
-        what = f"Scoring {len(last)} groups of categories by {n_channels} sums or classes"
-        backend.require_entries(8 * n_channels * len(last), what)
-        runs = backend.segments(xp.diff(last, prepend=-1), len(cells))
-        by_node = backend.segments(xp.diff(xp.searchsorted(last, nodes.ends), prepend=0), len(last))
-        is_missing = cells.take(last) >= MISSING_CELL
-        counted, totals = ~is_missing | count_missing, channels.of_runs(runs, slots)
-        if not count_missing:
-            totals *= counted
-        return cls(slots, runs, by_node, is_missing, counted, totals)
+        """From the histograms (channels, nodes, bins) of these nodes."""
+        xp, keeps_all = backend.xp, with_missing or not codes.has_gaps
+        node, column = divmod(xp.arange(len(nodes) * codes.n_columns), codes.n_columns)
+        by_pair = backend.segments(codes.by_column.sizes.take(column), len(nodes) * codes.n_bins)
+        totals = (sums if keeps_all else sums * codes.is_present).reshape(len(sums), -1)
+        pairs = Pairs(nodes.take(node), column, column)
+        return cls(backend, totals, codes.code_of_bin, by_pair, pairs, keeps_all, grid_nodes=nodes)
 
-    @property
-    def node(self) -> Integers:
-        """(groups,)."""
-        return self.by_node.spread(self.by_node.xp.arange(self.by_node.count))
+    @classmethod
+    def of_histograms(
+        cls,
+        backend: Backend,
+        codes: Codes,
+        sums: Integers,
+        nodes: Integers,
+        sizes: Integers,
+        listed: Mask | None,
+    ) -> Groups | None:
+        """From the histograms (channels, nodes, bins) of nodes of these ``sizes``; None if there is no group.
+
+        ``listed`` (nodes, bins), if given, is False for bins to leave out. It must not cut into a column,
+        except for its missing bin.
+        """
+        is_group = (sums[0] > 0) & (sums[0] < sizes[:, None])
+        if listed is not None:
+            is_group &= listed
+        lengths = codes.by_column.sum(is_group).reshape(-1)
+        is_pair = lengths > 0
+        n_pairs, n_groups = backend.counts(is_pair, lengths)
+        if not n_pairs:
+            return None
+        pair, entry = backend.select(is_pair, n_pairs), backend.select(is_group.reshape(-1), n_groups)
+        by_pair = backend.segments(lengths.take(pair), n_groups)
+        node = pair // codes.n_columns
+        column = pair - node * codes.n_columns
+        own_codes = entry - by_pair.spread(node * codes.n_bins + codes.by_column.starts.take(column))
+        totals = sums.reshape(len(sums), -1).take(entry, axis=1)
+        return cls(backend, totals, own_codes, by_pair, Pairs(nodes.take(node), column, column), True)
+
+    @classmethod
+    def of_cells(
+        cls,
+        backend: Backend,
+        channels: Channels,
+        cells: Integers,
+        runs: Segments,
+        pairs: Pairs,
+        limits: Integers,
+    ) -> Groups | None:
+        """From sorted cells whose ranks are codes, with one of the ``runs`` for each of the ``pairs``.
+
+        Only the codes under a pair's limit are listed. Returns None if there is no group.
+        """
+        xp, codes, is_last = backend.xp, cells >> 32, ends_a_group(runs, cells)
+        varies = codes.take(runs.starts) != codes.take(runs.ends - 1)
+        is_group = is_last & (codes < runs.spread(limits * varies))
+        lengths = runs.sum(is_group)
+        is_pair = lengths > 0
+        n_pairs, n_groups, n_ends = backend.counts(is_pair, lengths, is_last)
+        if not n_pairs:
+            return None
+        what = f"Scoring {n_groups} groups of categories by {len(channels.totals)} sums or classes"
+        backend.require_entries(8 * len(channels.totals) * n_groups, what)
+        pair, last = backend.select(is_pair, n_pairs), backend.select(is_last, n_ends)
+        sizes = last.copy()
+        sizes[1:] -= last[:-1]
+        sizes[:1] += 1
+        alike, slots = backend.segments(sizes, len(cells)), cells & SLOT_MASK
+        totals, starts = channels.of_runs(alike, slots), alike.starts
+        if n_groups < n_ends:
+            kept = backend.select(is_group.take(last), n_groups)
+            totals, starts = xp.take(totals, kept, axis=1), starts.take(kept)
+        by_pair = backend.segments(lengths.take(pair), n_groups)
+        return cls(
+            backend, totals, codes.take(starts), by_pair, pairs.take(pair), True, None, Members(slots, starts)
+        )
+
+    @cached_property
+    def _node_of_group(self) -> Integers:
+        return self.by_pair.spread(self.pairs.node) if self.grid_nodes is None else self.grid_nodes[:, None]
+
+    def at(self, per_node: Array) -> Array:
+        """Each group's value from an array over the nodes, in a shape that broadcasts to ``shaped``'s."""
+        return per_node.take(self._node_of_group, axis=-1)
+
+    def shaped(self, per_group: Array) -> Array:
+        """A grid's groups with an axis for its nodes, so that what depends on the node is computed once."""
+        if self.grid_nodes is None:
+            return per_group
+        return per_group.reshape(*per_group.shape[:-1], len(self.grid_nodes), -1)
+
+    def codes_at(self, groups: Integers) -> Integers:
+        return self.codes.take(groups if self.grid_nodes is None else groups % len(self.codes))
+
+    def end_with_missing(self, codes: Codes) -> Mask:
+        """Whether each pair's last group holds missing rows."""
+        last = self.by_pair.ends - 1
+        is_missing = self.codes_at(last) == codes.missing_code.take(self.pairs.column)
+        return is_missing if self.grid_nodes is None else is_missing & (self.totals[0].take(last) > 0)
+
+    def where(self, chosen: Mask) -> tuple[Groups | None, Integers, Integers]:
+        """The chosen pairs (None if there are none), with their numbers here and those of their groups."""
+        n_pairs, n_groups = self.backend.counts(chosen, self.by_pair.sizes * chosen)
+        pairs = self.backend.select(chosen, n_pairs)
+        if not n_pairs:
+            return None, pairs, pairs
+        by_pair, groups = self.by_pair.pack(pairs, n_groups)
+        subset = replace(
+            self,
+            totals=self.totals.take(groups, axis=1),
+            codes=self.codes_at(groups),
+            by_pair=by_pair,
+            pairs=self.pairs.take(pairs),
+            grid_nodes=None,
+            members=self.members and Members(self.members.slots, self.members.starts.take(groups)),
+        )
+        return subset, pairs, groups
+
+    def rows_in_order(self, order: Integers) -> tuple[Segments, Integers]:
+        """The slots of the groups in this order, end to end, with one segment for each group."""
+        assert self.members is not None
+        sizes = self.totals[0].take(order)
+        runs = self.backend.segments(sizes, self.backend.counts(sizes)[0])
+        positions = self.backend.xp.arange(runs.length) + runs.spread(
+            self.members.starts.take(order) - runs.starts
+        )
+        return runs, self.members.slots.take(positions)
 
     def totals_of(self, channels: Channels) -> Integers:
         """``totals`` for other channels of the same rows."""
-        return channels.of_runs(self.runs, self.slots) * self.counted
+        return channels.of_runs(*self.rows_in_order(self.backend.xp.arange(self.by_pair.length)))

@@ -26,9 +26,14 @@ class Settings:
     max_bins: int | None = None
 
     @property
-    def scans_every_column(self) -> bool:
-        """Whether each node tries every cut of every column, for its split alone."""
-        return self.max_features is None and not self.random_cuts and self.missing == "learn"
+    def tries_every_cut(self) -> bool:
+        """Whether a node tries every cut of the columns that it looks at, and for its split alone."""
+        return not self.random_cuts and self.missing == "learn"
+
+    def most_nodes(self, n_rows: int) -> int:
+        """A bound on the nodes of one level of one tree."""
+        by_depth = 2 ** min(self.max_depth or 31, 31)
+        return max(min(n_rows // self.min_samples_leaf, by_depth, self.max_leaf_nodes or n_rows), 1)
 
     def n_rules(self, n_features: int) -> int:
         """How many rules a node may have: its split and the surrogates."""

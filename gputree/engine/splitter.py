@@ -53,8 +53,6 @@ class Splitter:
             drawn = self.order.features_at(draw, xp.arange(turns.start, turns.stop)[:, None])
         for source in self.sources:
             for picks in source.parts(batch, drawn):
-                gains = source.gains(batch, picks)
-                if picks.is_own is not None:
-                    gains = xp.where(picks.is_own, gains, NO_GAIN)
+                gains = source.gains_of_own(batch, picks)
                 xp.maximum(keys, self.order.keys(draw, picks.features, gains, loss).max(axis=0), out=keys)
         return keys

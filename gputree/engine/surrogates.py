@@ -5,11 +5,13 @@ import numpy as np
 from gputree.backends.base import MISSING_CELL, SLOT_MASK
 from gputree.backends.gains import NO_GAIN, real
 from gputree.engine.batch import Batch
-from gputree.engine.columns import Picks
 from gputree.engine.groups import Groups
+from gputree.engine.node_state import take_nodes
 from gputree.engine.scorers.ranges import running_sums
 from gputree.engine.sources.base import Source, with_categories
-from gputree.engine.sources.categories import CategorySource
+from gputree.engine.sources.categories import CategorySource, Divisions
+from gputree.engine.sources.grouped import Found
+from gputree.engine.sources.guard import MAX_UNGUARDED
 from gputree.engine.sources.scan import ScanSource
 from gputree.model.rules import UNDEFINED, Rules
 from gputree.typing import Floats, Int8s, Integers, Mask
@@ -82,24 +84,38 @@ class _Categories:
 
     def fill_gains(self, batch: Batch, gains: Floats) -> None:
         source, xp = self.source, batch.backend.xp
+        features = source.columns.every.features[:, 0]
 
-        def divide(column: int) -> tuple[Picks, Groups, Mask]:
-            pick = source.pick_one(column)
-            groups = source.groups(batch, source.sorted.cells(batch, pick)[0])
-            by_node, totals = groups.by_node, batch.scorer.channels.named(groups.totals)
+        def divide(groups: Groups) -> tuple[Found, Divisions]:
+            by_pair, pairs, totals = groups.by_pair, groups.pairs, batch.scorer.channels.named(groups.totals)
             lead = totals.sums[0]
             doubled = totals.weight + abs(lead)
-            if source.is_guarded[column]:  # less the lead that a category of this size has by chance
-                doubled -= (totals.weight / xp.sqrt(real(xp.maximum(totals.n_rows, 1)))).astype(np.int64)
-            gains[int(source.columns.features[column])] = real(by_node.sum(doubled))
-            return pick, groups, (lead > 0) | ((lead == 0) & by_node.spread(by_node.sum(lead) > 0))
+            if (
+                source.settings.regularize_categories
+            ):  # less the lead that a category of this size has by chance
+                is_guarded = by_pair.spread(
+                    source.columns.codes.missing_code.take(pairs.column) > MAX_UNGUARDED
+                )
+                doubled -= (totals.weight / xp.sqrt(real(totals.n_rows))).astype(np.int64) * is_guarded
+            gain = gains[features.take(pairs.column), pairs.node] = real(by_pair.sum(doubled))
+            goes_left = (lead > 0) | ((lead == 0) & by_pair.spread(by_pair.sum(lead) > 0))
+            divisions = Divisions.of(groups, gain, xp.zeros(by_pair.count, dtype=bool), goes_left)
+            # A category is not listed if the split's feature is missing in all its rows.
+            return Found(pairs.node, pairs.column), divisions._replace(
+                codes=xp.where(totals.weight > 0, divisions.codes, -1)
+            )
 
-        self._divisions = batch.backend.map(divide, range(len(source.is_guarded)))
+        gains[features] = NO_GAIN
+        self._found = [
+            found
+            for picks in source.parts(batch, None)
+            for found in source.map_groups(divide, batch, picks, as_grid=False, from_kept=False)
+        ]
 
     def complete(self, batch: Batch, rules: Rules, priority: int, feature: Integers, wanted: Mask) -> Rules:
-        listings = []
-        for pick, groups, goes_left in self._divisions:
-            chosen = groups.by_node.spread(wanted & (feature == pick.features[0]))
-            chosen &= batch.scorer.channels.named(groups.totals).weight > 0
-            listings += self.source.listing(batch, pick, groups, goes_left, chosen)
-        return with_categories(batch.backend.xp, rules, priority, listings)
+        xp, features, listings = batch.backend.xp, self.source.columns.every.features, []
+        for (node, column), divisions in self._found:
+            chosen = wanted.take(node) & (feature.take(node) == features.take(column))
+            for listing in divisions.listing(batch.backend, chosen, node):
+                listings.append(take_nodes(listing, xp.flatnonzero(listing.code >= 0)))
+        return with_categories(xp, rules, priority, listings)

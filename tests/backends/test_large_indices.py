@@ -66,9 +66,10 @@ def test_histogram_of_the_last_row(emulator):
     codes, one = untouched((2**31 // 3 + 2, 3), np.uint8), backend.xp.ones(1, dtype=np.int64)
     codes[-1] = 1, 2, 3
     channels = Channels(backend.xp.ones((2, 1), dtype=np.int64), None, 7 * one[None])
-    out = backend.xp.zeros((2, 1, 3, 4), dtype=np.int64)
-    backend.histogram(view(codes), one * (len(codes) - 1), backend.segments(one, 1), channels, one - 1, out)
-    assert_array_equal(backend.get(out)[1, 0], 7 * np.eye(4)[1:])
+    out = backend.xp.zeros((2, 1, 12), dtype=np.int64)
+    indexed, last_row = backend.index_codes(view(codes), np.full(3, 4)), one * (len(codes) - 1)
+    backend.histogram(indexed, last_row, backend.segments(one, 1), channels, slice(0, 1), one - 1, out)
+    assert_array_equal(backend.get(out)[1, 0], 7 * np.eye(4)[1:].ravel())
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ from gputree.backends.base import MISSING_RANK, SLOT_MASK
 from gputree.backends.channels import Channels
 from gputree.backends.cuda.kernels import TILE
 from gputree.backends.gains import NO_GAIN, GainInputs, Missing
+from gputree.engine.codes import code_type
 from gputree.engine.objectives.agreement import AgreementGain
 
 # The last is more tiles than one look-back window, and more than one block of the NumPy backend.
@@ -146,26 +147,28 @@ def test_scan_restarts_its_sums_in_every_node(backend, layout, length, missing):
         )
 
 
-@pytest.mark.parametrize(("n_columns", "n_bins"), [(1, 2), (20, 256), (2, 3000)])
+@pytest.mark.parametrize(("n_columns", "n_bins", "share_zero"), [(1, 2, 0), (40, 256, 0.8), (2, 70_000, 0.3)])
 @pytest.mark.parametrize("length", [1, 9001])
-def test_histogram(backend, layout, length, n_columns, n_bins):
+def test_histogram(backend, layout, length, n_columns, n_bins, share_zero):
     rng, sizes = np.random.default_rng(3), node_sizes(layout, length)
-    codes = rng.integers(0, n_bins, (length + 5, n_columns)).astype(np.min_scalar_type(n_bins - 1))
-    codes[::3, 0] = codes[1::3, 0] = 1  # one bin with most of the rows
+    widths = np.r_[n_bins, rng.integers(1, n_bins + 1, n_columns - 1)]
+    codes = rng.integers(0, widths, (length + 5, n_columns)).astype(code_type(n_bins - 1))
+    codes[rng.random(codes.shape) < share_zero] = 0
     rows, weights, sums = rng.permutation(length + 5)[:length], *rng.integers(-(2**40), 2**40, (2, length))
-    built = np.r_[0, 1 + rng.permutation(len(sizes) - 1)][:6]
+    nodes = slice(len(sizes) // 4, len(sizes))
+    built = nodes.start + np.r_[0, 1 + rng.permutation(nodes.stop - nodes.start - 1)][:6]
     places = np.full(len(sizes), -1)
     places[built] = np.arange(len(built))[::-1]
-    expected, place = np.zeros((3, len(built), n_columns, n_bins), dtype=np.int64), places.repeat(sizes)
+    expected, place = np.zeros((3, len(built), widths.sum()), dtype=np.int64), places.repeat(sizes)
     for channel, values in zip(expected, (np.ones_like(sums), weights, sums), strict=True):
         own = place >= 0
-        np.add.at(channel, (place[own, None], np.arange(n_columns), codes[rows[own]]), values[own, None])
+        np.add.at(channel, (place[own, None], widths.cumsum() - widths + codes[rows[own]]), values[own, None])
 
     out, segments = (
         backend.xp.zeros(expected.shape, dtype=np.int64),
         backend.segments(backend.put(sizes), length),
     )
     channels = weighted_channels(backend, sizes, weights, sums)
-    codes = backend.index_codes(backend.put(codes), n_bins)
-    backend.histogram(codes, backend.put(rows), segments, channels, backend.put(places), out)
+    codes = backend.index_codes(backend.put(codes), widths)
+    backend.histogram(codes, backend.put(rows), segments, channels, nodes, backend.put(places[nodes]), out)
     assert_array_equal(backend.get(out), expected)

@@ -6,16 +6,16 @@ from hypothesis import given, settings
 from numpy.testing import assert_allclose
 
 from gputree.engine import bins
-from gputree.engine.sources.histogram import HistogramSource
+from gputree.engine.histograms import Histograms
 from tests.helpers import assert_same_tree
 from tests.strategies import cases, tree_for
 
 
 @settings(max_examples=60)
-@given(case=cases((40, 300), splitter="best", max_bins=16))
-def test_histograms_equal_the_sorted_scan_of_the_same_bins(case):
+@given(case=cases((40, 300), max_bins=16))
+def test_histograms_equal_the_search_of_the_same_codes_sorted(case):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(HistogramSource, "_histograms_pay", lambda *arguments: False)
+        patch.setattr(Histograms, "_pay", lambda *arguments: False)
         scanned = case.fit().tree_
     assert_same_tree(case.fit().tree_, scanned)
 
@@ -50,7 +50,7 @@ def test_small_steps_beside_a_huge_outlier(outlier, weighted, device):
 
 
 @settings(max_examples=80)
-@given(case=cases((40, 300), splitter="best", max_bins=None, max_features=None, missing="learn"))
+@given(case=cases((40, 300), splitter="best", max_bins=None, missing="learn"))
 def test_few_valued_columns_give_the_same_tree_through_histograms(case):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(bins, "_FEWEST_ROWS", 1)

@@ -115,7 +115,7 @@ class CpuBackend(Backend):
     ) -> Floats:
         return scan.Scan(cells, segments, inputs, missing, directions, per_cut).run(self.workers)
 
-    def index_codes(self, codes: Array, n_bins: int) -> histogram.OneHotCodes:
+    def index_codes(self, codes: Array, n_bins: Integers) -> histogram.OneHotCodes:
         return histogram.OneHotCodes(self.workers, codes, n_bins)
 
     def histogram(
@@ -124,10 +124,11 @@ class CpuBackend(Backend):
         rows: Integers,
         segments: Segments,
         channels: Channels,
+        nodes: slice,
         places: Integers,
         out: Integers,
     ) -> None:
-        histogram.fill(self.workers, codes, rows, segments, channels, places, out)
+        histogram.fill(self.workers, codes, rows, segments, channels, nodes, places, out)
 
     def leaves(self, router: Router, X: Array) -> Integers:
         return traverse.leaves(self, router, X)

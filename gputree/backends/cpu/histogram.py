@@ -15,6 +15,9 @@ from gputree.backends.cpu.threads import BLOCK_CELLS, Workers
 from gputree.backends.segments import Segments
 from gputree.typing import Array, Integers
 
+_WORTH_LEAVING_OUT = 0.6
+"""Rows of unequal lengths are slower to gather, so the commonest bins must hold this share of the cells."""
+
 
 @lru_cache(maxsize=1)
 def _ones(length: int) -> Integers:
@@ -29,25 +32,25 @@ def _from_parts(kind: type, shape: tuple[int, int], data: Array, indices: Array,
 
 
 class OneHotCodes:
-    """Each row's (column, bin) pairs, less those in a bin that holds most of its column's rows.
-
-    Such a bin, as the zeros of a one-hot column, is filled in from the node's total.
+    """The bins of each row's codes. Where that saves much, a column's *commonest* bin is left out, as the
+    zeros of a one-hot column are. It is filled in from the node's total.
     """
 
-    def __init__(self, workers: Workers, codes: Array, n_bins: int) -> None:
+    def __init__(self, workers: Workers, codes: Array, n_bins: Integers) -> None:
         n_rows, n_columns = codes.shape
+        index_type = np.int32 if max(codes.size, n_bins.sum()) < 2**31 else np.int64
+        self.starts = starts = (n_bins.cumsum() - n_bins).astype(index_type)
         sample = np.sort(codes[:: n_rows // 256 + 1], axis=0)
         median = sample[len(sample) // 2]
-        is_dominated = (sample == median).mean(axis=0) > 0.5
-        self.columns, self.bins = is_dominated.nonzero()[0], median[is_dominated]
-        index_type = np.int32 if max(codes.size, n_columns * n_bins) < 2**31 else np.int64
-        starts = np.arange(0, n_columns * n_bins, n_bins, dtype=index_type)
+        self.commonest: Integers | None = None
+        if codes.size > BLOCK_CELLS and (sample == median).mean() > _WORTH_LEAVING_OUT:
+            self.commonest = starts + median
 
         def entries(rows: slice) -> tuple[Array, Array]:
             block = codes[rows]
-            if not self.columns.size:
+            if self.commonest is None:
                 return (block + starts).reshape(-1), np.full(len(block), n_columns)
-            kept = ((block != median) | ~is_dominated).reshape(-1).nonzero()[0]
+            kept = (block != median).reshape(-1).nonzero()[0]
             counts = np.diff(kept.searchsorted(np.arange(0, block.size + 1, n_columns)))
             return starts.take(kept % n_columns) + block.take(kept), counts
 
@@ -55,17 +58,16 @@ class OneHotCodes:
             np.concatenate, zip(*workers.map(entries, workers.chunks(*codes.shape)), strict=True)
         )
         pointers = np.concatenate([[0], counts.cumsum()])
-        self.matrix = _from_parts(
-            csr_array, (n_rows, n_columns * n_bins), np.ones(len(indices), bool), indices, pointers
-        )
+        shape, self.per_row = (n_rows, int(n_bins.sum())), len(indices) // n_rows
+        self.matrix = _from_parts(csr_array, shape, np.ones(len(indices), bool), indices, pointers)
 
     def of_rows(self, rows: Integers) -> tuple[Array, Array]:
         """The rows' entries, and where each row's begin."""
-        if self.columns.size:
+        if self.commonest is not None:
             entries = self.matrix[rows]
             return entries.indices, entries.indptr
-        entries = self.matrix.indices.reshape(self.matrix.shape[0], -1).take(rows, axis=0, mode="wrap")
-        return entries.reshape(-1), np.arange(0, entries.size + 1, entries.shape[1], dtype=entries.dtype)
+        entries = self.matrix.indices.reshape(-1, self.per_row).take(rows, axis=0, mode="wrap")
+        return entries.reshape(-1), np.arange(0, entries.size + 1, self.per_row, dtype=entries.dtype)
 
 
 def fill(
@@ -74,44 +76,66 @@ def fill(
     rows: Integers,
     segments: Segments,
     channels: Channels,
+    nodes: slice,
     places: Integers,
     out: Integers,
 ) -> None:
-    nodes = (places >= 0).nonzero()[0]
-    if not nodes.size:
+    summed = (places >= 0).nonzero()[0]
+    if not summed.size:
         return
-    sizes, places = segments.sizes.take(nodes), places.take(nodes)
-    ends = sizes.cumsum()
-    slots = np.arange(ends[-1]) + (segments.ends.take(nodes) - ends).repeat(sizes)
-    n_columns, n_bins = out.shape[2:]
-    per_node, adding = n_columns * n_bins, Lock()
+    sizes, places = segments.sizes[nodes].take(summed), places.take(summed)
+    ends, n_bins, adding = sizes.cumsum(), out.shape[2], Lock()
+    shifts = segments.ends[nodes].take(summed) - ends  # from a position among the summed rows to its slot
 
     def add(part: slice) -> None:
         own = slice(ends.searchsorted(part.start, side="right"), ends.searchsorted(part.stop) + 1)
-        own_slots, size = slots[part], (own.stop - own.start) * per_node
-        index, pointers = codes.of_rows(rows.take(own_slots))
+        stops = np.minimum(ends[own], part.stop) - part.start
+        size, n_slots = len(stops) * n_bins, part.stop - part.start
+        slots: slice | Integers = slice(part.start + shifts[own.start], part.stop + shifts[own.start])
+        if shifts[own.start] != shifts[own.stop - 1]:
+            slots = np.arange(part.start, part.stop) + shifts[own].repeat(_differences(stops))
+        index, pointers = codes.of_rows(_at(rows, slots))
         if size * max(channels.n_classes, 1) >= 2**31:
             index = index.astype(np.int64)
-        if size > per_node:
-            stops = pointers.take(np.minimum(ends[own], part.stop) - part.start)
-            index += np.arange(0, size, per_node, dtype=index.dtype).repeat(np.diff(stops, prepend=0))
-        ones = _ones(max(len(index), len(own_slots), 4 * BLOCK_CELLS))
+        if size > n_bins:
+            index += np.arange(0, size, n_bins, dtype=index.dtype).repeat(_differences(pointers.take(stops)))
+        ones = _ones(max(len(index), n_slots, 4 * BLOCK_CELLS))
 
         def one_hot(index: Array, height: int) -> csc_array:
-            return _from_parts(csc_array, (height, len(own_slots)), ones[: len(index)], index, pointers)
+            return _from_parts(csc_array, (height, n_slots), ones[: len(index)], index, pointers)
 
-        summands = [ones[: len(own_slots)], *(values.take(own_slots) for values in channels.summands)]
+        summands = [ones[:n_slots], *(_at(values, slots) for values in channels.summands)]
         matrix, weights = one_hot(index, size), channels.named(summands).weight
-        sums = [matrix @ values for values in summands]
+        sums = [(matrix @ values).reshape(-1, n_bins) for values in summands]
         for labels in () if channels.labels is None else channels.labels:
-            by_class = index + (labels.take(own_slots) * index.dtype.type(size)).repeat(np.diff(pointers))
-            sums.append(one_hot(by_class, channels.n_classes * size) @ weights)
-        histograms = np.concatenate(sums).reshape(len(out), -1, n_columns, n_bins)
+            by_class = index + (_at(labels, slots) * index.dtype.type(size)).repeat(np.diff(pointers))
+            sums.extend(
+                (one_hot(by_class, channels.n_classes * size) @ weights).reshape(-1, len(stops), n_bins)
+            )
+        own_places = _as_slice(places[own])
         with adding:
-            out[:, places[own]] += histograms
+            for histograms, own_sums in zip(out, sums, strict=True):
+                histograms[own_places] += own_sums
 
-    per_row = codes.matrix.nnz // codes.matrix.shape[0] + 4
-    workers.map(add, workers.chunks(len(slots), per_row))
-    if codes.columns.size:
-        where = slice(None), places[:, None], codes.columns
-        out[(*where, codes.bins)] = channels.totals.take(nodes, axis=1)[..., None] - out[where].sum(axis=-1)
+    workers.map(add, workers.chunks(int(ends[-1]), codes.per_row + 4))
+    if codes.commonest is not None:
+        others = np.add.reduceat(out.take(places, axis=1), codes.starts, axis=2)
+        out[:, places[:, None], codes.commonest] = (
+            channels.totals[:, nodes].take(summed, axis=1)[..., None] - others
+        )
+
+
+def _as_slice(places: Integers) -> slice | Integers:
+    """Places that follow one another, as a slice, which indexes much faster."""
+    return slice(places[0], places[-1] + 1) if (places[1:] - places[:-1] == 1).all() else places
+
+
+def _at(values: Array, slots: slice | Integers) -> Array:
+    return values[slots] if isinstance(slots, slice) else values.take(slots, mode="wrap")
+
+
+def _differences(stops: Array) -> Array:
+    """``np.diff(stops, prepend=0)``, which takes several times as long on a short array."""
+    sizes = stops.copy()
+    sizes[1:] -= stops[:-1]
+    return sizes

@@ -1,5 +1,7 @@
 """Launches the passes of a fit."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gputree.backends.base import MISSING_RANK, FitPasses, Scheduler, even_slices
@@ -19,6 +21,9 @@ from gputree.backends.cuda.structs import Struct
 from gputree.backends.gains import NO_GAIN, GainInputs, Missing
 from gputree.backends.segments import Segments
 from gputree.typing import Array, Floats, Int8s, Int32s, Integers, Mask
+
+_UNSHARED_STRIP = 8
+"""The columns of a strip that is added up in global memory."""
 
 
 def _n_outputs(channels: Channels) -> int:
@@ -45,6 +50,25 @@ def _scan_options(channels: Channels, missing: Missing, directions: Int8s | None
     if missing != Missing.RIGHT:
         return "missing"
     return "none" if channels.weights is None else "weights"
+
+
+class _CodedTable(NamedTuple):
+    matrix: Array
+    first_bins: Integers
+    """On the host: where each column's bins begin, and where the last one's end."""
+    layouts: dict[int, tuple[Integers, Integers]]
+    """``first_bins`` and the strips on the device, for each number of channels that has been summed."""
+
+
+def _strips(first_bins: Integers, most_bins: int) -> Integers:
+    """Where each strip of columns begins, and where the last ends. A strip's bins fit in shared memory,
+    unless its first column alone has too many.
+    """
+    edges, n_columns = [0], len(first_bins) - 1
+    while (first := edges[-1]) < n_columns:
+        stop = int(first_bins.searchsorted(first_bins[first] + most_bins, side="right")) - 1
+        edges.append(stop if stop > first else min(first + _UNSHARED_STRIP, n_columns))
+    return np.array(edges)
 
 
 class CudaFitPasses(CudaMemory, Scheduler, FitPasses):
@@ -159,25 +183,46 @@ class CudaFitPasses(CudaMemory, Scheduler, FitPasses):
             launch(xp, variant, width * n_tiles, columns, rows, nodes, formula, limits, chains, out)
         return result
 
+    def index_codes(self, codes: Array, n_bins: Integers) -> _CodedTable:
+        return _CodedTable(codes, np.concatenate([[0], n_bins.cumsum()]), {})
+
     def histogram(
         self,
-        codes: Array,
+        codes: _CodedTable,
         rows: Integers,
         segments: Segments,
         channels: Channels,
+        nodes: slice,
         places: Integers,
         out: Integers,
     ) -> None:
         assert isinstance(segments, DeviceSegments)
-        n_channels, n_places, n_columns, n_bins = out.shape
-        n_strips = blocks(n_columns, SHARED_COUNTERS // (n_channels * n_bins) or 32)
-        width = blocks(n_columns, n_strips)
+        n_channels, n_places, n_bins = out.shape
+        if n_channels not in codes.layouts:
+            strips = _strips(codes.first_bins, SHARED_COUNTERS // n_channels)
+            codes.layouts[n_channels] = self.put(codes.first_bins), self.put(strips)
+        first_bins, strips = codes.layouts[n_channels]
         launch(
             self.xp,
-            f"histogram<{c_type(codes)}>",
-            blocks(n_columns, width) * blocks(segments.length, HISTOGRAM_ROWS),
-            Struct("BinnedTable", codes=codes, n_columns=n_columns, n_bins=n_bins, strip_width=width),
+            f"histogram<{c_type(codes.matrix)}>",
+            (len(strips) - 1) * blocks(segments.length, HISTOGRAM_ROWS),
+            Struct(
+                "CodedTable",
+                codes=codes.matrix,
+                first_bins=first_bins,
+                strips=strips,
+                n_columns=len(first_bins) - 1,
+                n_strips=len(strips) - 1,
+            ),
             Struct("Slots", row_of=rows, node_of=segments.node_of, node_ends=segments.ends),
             _rows(channels),
-            Struct("Histograms", sums=out, places=places, n_places=n_places),
+            Struct(
+                "Histograms",
+                sums=out,
+                places=places,
+                first_node=nodes.start,
+                n_nodes=len(places),
+                n_places=n_places,
+                n_bins=n_bins,
+            ),
         )

@@ -18,7 +18,7 @@ VARIANTS = {
         "sort_keys<double, i64>",
         *(f"gather_values<{real}>" for real in _REALS),
     ],
-    "histogram.cu": ["histogram<unsigned char>", "histogram<unsigned short>"],
+    "histogram.cu": ["histogram<unsigned char>", "histogram<unsigned short>", "histogram<int>"],
     "partition.cu": ["partition", "select_positions"],
     "scan.cu": [
         f"scan<{name}, Options::{options}>"

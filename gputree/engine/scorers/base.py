@@ -53,16 +53,16 @@ class Scorer(ABC):
 
     @abstractmethod
     def prefixes(self, groups: Groups, order: Integers) -> Floats:
-        """(groups,): the gain of a cut after each group, in an order that keeps an uncounted group last."""
+        """(groups,): the gain of a cut after each group, once each pair's groups are in this order."""
 
     @abstractmethod
     def each_alone(self, groups: Groups) -> Floats:
         """(groups,): the gain of sending one group left."""
 
     @abstractmethod
-    def subsets(self, groups: Groups, nodes: Integers, members: Integers, exists: Mask) -> Floats:
-        """(nodes, 2**(width - 1)): the gains of all divisions of each node's ``members`` (width, nodes).
+    def subsets(self, groups: Groups, pairs: Integers, members: Integers, exists: Mask) -> Floats:
+        """(2**(width - 1), pairs): the gains of all divisions of each pair's ``members`` (width, pairs).
 
         Member 0 goes left, and bit ``i`` of a division's number sends member ``i + 1`` right. ``exists`` is
-        False for the members that pad a node of fewer groups.
+        False for the members that pad a pair of fewer groups.
         """

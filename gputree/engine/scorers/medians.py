@@ -1,6 +1,8 @@
 """Gains under absolute error, which need the weighted median of each side of each candidate."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -28,6 +30,16 @@ class _Candidates(NamedTuple):
     owner: Integers
     left: Ranges
     right: Ranges
+
+
+class _GroupRanges(NamedTuple):
+    """For groups whose rows lie in a sequence of slots: each group's pair, and where that pair's rows lie."""
+
+    candidates: Callable[[Integers, Ranges, Ranges], _Candidates]
+    """Takes each candidate's pair and its two sides."""
+    pair: Integers
+    first: Integers
+    last: Integers
 
 
 @dataclass
@@ -141,35 +153,40 @@ class MedianScorer(Scorer):
             self.backend.xp.copyto(ranks, MISSING_RANK, where=ignored)
         return self.scan(self.backend.sort_segments(self.segments, ranks), Missing.IGNORED, directions, False)
 
-    def _of_groups(self, groups: Groups, slots: Integers, node: Integers, *sides: Ranges) -> Floats:
-        """The sides are cut short before a node's uncounted group, which is its last."""
-        xp, segments = self.backend.xp, self.segments
-        stops = segments.starts + groups.by_node.sum(self.channels.named(groups.totals).n_rows)
-        left, right = (Ranges(*(xp.minimum(edge, stops.take(node)) for edge in side)) for side in sides)
-        wholes = Ranges(segments.starts[None], stops[None])
-        return self._gains(_Candidates(slots, wholes, xp.arange(segments.count), node, left, right))
+    def _of_groups(self, groups: Groups, slots: Integers, starts: Integers, stops: Integers) -> _GroupRanges:
+        by_pair = groups.by_pair
+        wholes = Ranges(starts.take(by_pair.starts)[None], stops.take(by_pair.ends - 1)[None])
+        pair = by_pair.spread(self.backend.xp.arange(by_pair.count))
+        candidates = partial(_Candidates, slots, wholes, groups.pairs.node)
+        return _GroupRanges(candidates, pair, wholes.start[0].take(pair), wholes.stop[0].take(pair))
 
     def prefixes(self, groups: Groups, order: Integers) -> Floats:
-        runs, positions = groups.runs.pack(order, groups.runs.length)
-        first, last = (groups.by_node.spread(edge) for edge in (self.segments.starts, self.segments.ends))
-        left, right = Ranges(first[None], runs.ends[None]), Ranges(runs.ends[None], last[None])
-        return self._of_groups(groups, groups.slots.take(positions), groups.node, left, right)
+        runs, slots = groups.rows_in_order(order)
+        candidates, pair, first, last = self._of_groups(groups, slots, runs.starts, runs.ends)
+        cut = runs.ends[None]
+        return self._gains(candidates(pair, Ranges(first[None], cut), Ranges(cut, last[None])))
 
     def each_alone(self, groups: Groups) -> Floats:
-        xp, start, stop = self.backend.xp, groups.runs.starts, groups.runs.ends
-        first, last = (groups.by_node.spread(edge) for edge in (self.segments.starts, self.segments.ends))
+        xp, (slots, start, stop) = self.backend.xp, _members(groups)
+        candidates, pair, first, last = self._of_groups(groups, slots, start, stop)
         others = Ranges(xp.stack([first, stop]), xp.stack([start, last]))
-        return self._of_groups(groups, groups.slots, groups.node, Ranges(start[None], stop[None]), others)
+        return self._gains(candidates(pair, Ranges(start[None], stop[None]), others))
 
-    def subsets(self, groups: Groups, nodes: Integers, members: Integers, exists: Mask) -> Floats:
+    def subsets(self, groups: Groups, pairs: Integers, members: Integers, exists: Mask) -> Floats:
         xp, width, n_divisions = self.backend.xp, len(members), 2 ** (len(members) - 1)
-        goes_right = ((2 * xp.arange(n_divisions)) >> xp.arange(width)[:, None] & 1)[:, None]
-        start = groups.runs.starts.take(members)[..., None] + xp.zeros_like(goes_right)
-        sizes = (groups.runs.sizes.take(members) * exists)[..., None]
+        slots, starts, stops = _members(groups)
+        goes_right = ((2 * xp.arange(n_divisions)) >> xp.arange(width)[:, None] & 1)[..., None]
+        start = starts.take(members)[:, None] + xp.zeros_like(goes_right)
+        sizes = (groups.totals[0].take(members) * exists)[:, None]
         sides = (
             Ranges(start.reshape(width, -1), (start + sizes * side).reshape(width, -1))
             for side in (1 - goes_right, goes_right)
         )
-        return self._of_groups(groups, groups.slots, nodes.repeat(n_divisions), *sides).reshape(
-            len(nodes), -1
-        )
+        candidates = self._of_groups(groups, slots, starts, stops).candidates
+        return self._gains(candidates(xp.tile(pairs, n_divisions), *sides)).reshape(n_divisions, -1)
+
+
+def _members(groups: Groups) -> tuple[Integers, Integers, Integers]:
+    """The slots of the groups, and where each group's start and stop."""
+    assert groups.members is not None
+    return *groups.members, groups.members.starts + groups.totals[0]

@@ -51,20 +51,26 @@ class SumScorer(Scorer):
         whole = channels.totals[:, None] if ignored is None else channels.where(segments, ~ignored)
         return self.of_sums(lambda per_node: per_node, channels.where(segments, goes_left), whole, directions)
 
+    def of_groups(self, groups: Groups, left: Integers, directions: Int8s | None = None) -> Floats:
+        """(groups,): the gain of one candidate for each group, from its ``left`` sums (channels, groups)."""
+        if groups.has_all_rows:
+            whole = groups.at(self.channels.totals)
+        else:
+            whole = groups.shaped(groups.by_pair.spread(groups.by_pair.sum(groups.totals)))
+        directions = None if directions is None else groups.shaped(directions)
+        return self.of_sums(groups.at, groups.shaped(left), whole, directions).reshape(-1)
+
     def prefixes(self, groups: Groups, order: Integers) -> Floats:
-        by_node, totals = groups.by_node, groups.totals.take(order, axis=1)
-        left = totals.cumsum(axis=1)
-        left -= by_node.spread((left - totals).take(by_node.starts, axis=1))
-        return self.of_sums(by_node.spread, left, by_node.spread(by_node.sum(totals)))
+        return self.of_groups(groups, groups.by_pair.running(groups.totals.take(order, axis=1)))
 
     def each_alone(self, groups: Groups) -> Floats:
-        by_node = groups.by_node
-        return self.of_sums(by_node.spread, groups.totals, by_node.spread(by_node.sum(groups.totals)))
+        return self.of_groups(groups, groups.totals)
 
-    def subsets(self, groups: Groups, nodes: Integers, members: Integers, exists: Mask) -> Floats:
+    def subsets(self, groups: Groups, pairs: Integers, members: Integers, exists: Mask) -> Floats:
         totals, n_bits = groups.totals.take(members, axis=1) * exists, len(members) - 1
-        left = self.backend.xp.empty((len(totals), len(nodes), 2**n_bits), dtype=np.int64)
-        left[..., 0] = totals.sum(axis=1)
+        left = self.backend.xp.empty((len(totals), 2**n_bits, len(pairs)), dtype=np.int64)
+        left[:, 0] = totals.sum(axis=1)
         for bit in range(n_bits):  # each bit doubles the divisions, by moving one more member right
-            left[..., 2**bit : 2 ** (bit + 1)] = left[..., : 2**bit] - totals[:, bit + 1, :, None]
-        return self.of_sums(lambda per_node: per_node.take(nodes, axis=-1)[..., None], left, left[..., :1])
+            left[:, 2**bit : 2 ** (bit + 1)] = left[:, : 2**bit] - totals[:, bit + 1, None]
+        nodes = groups.pairs.node.take(pairs)[None]
+        return self.of_sums(lambda per_node: per_node.take(nodes, axis=-1), left, left[:, :1])

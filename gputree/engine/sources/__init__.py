@@ -6,8 +6,8 @@ from gputree.engine.columns import BinnedColumns, CategoricalColumns, ColumnSet
 from gputree.engine.level import Root
 from gputree.engine.settings import Settings
 from gputree.engine.sources.base import Source
+from gputree.engine.sources.bins import BinSource
 from gputree.engine.sources.categories import CategorySource
-from gputree.engine.sources.histogram import HistogramSource
 from gputree.engine.sources.presorted import Presorted
 from gputree.engine.sources.random import RandomSource
 from gputree.engine.sources.resorted import Resorted
@@ -20,10 +20,8 @@ def open_sources(table: Table, roots: Sequence[Root], settings: Settings) -> lis
 
     def source(columns: ColumnSet) -> Source:
         if isinstance(columns, BinnedColumns):
-            return HistogramSource(table, Resorted(columns), settings)
-        ordered = (
-            Presorted(table.backend, columns, roots) if table.keeps_columns_sorted else Resorted(columns)
-        )
+            return BinSource(table, Resorted(columns), settings)
+        ordered = Presorted(table.backend, columns, roots) if columns.stays_sorted else Resorted(columns)
         if isinstance(columns, CategoricalColumns):
             return CategorySource(table, ordered, settings)
         return (RandomSource if settings.random_cuts else ScanSource)(table, ordered, settings)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.backends.base import even_slices
+from gputree.backends.gains import NO_GAIN
 from gputree.engine.batch import Batch, Frontier
 from gputree.engine.columns import ColumnSet, Picks
 from gputree.engine.level import Level
@@ -20,6 +21,8 @@ from gputree.typing import ArrayModule, Floats, Integers, Mask
 
 _SMALL_SEARCH, _MAX_PARTS = 2**22, 8
 """A search that would hold more entries than a small one is made in parts, but in no more than these."""
+_MOSTLY_OWN = 0.7
+"""Above this share of the features, packing a source's own picks costs more than searching them all."""
 
 
 class Listing(NamedTuple):
@@ -42,6 +45,12 @@ class Cuts(NamedTuple):
     saw_missing: Mask
     """Whether any of the node's rows lacks the feature; if none does, ``missing_left`` means nothing."""
     categories: Sequence[Listing] = ()
+
+    @classmethod
+    def blank(cls, xp: ArrayModule, n_nodes: int) -> Cuts:
+        missing_left, saw_missing = xp.zeros((2, n_nodes), dtype=bool)
+        gain, threshold = xp.full(n_nodes, NO_GAIN), xp.full(n_nodes, np.nan)
+        return cls(gain, threshold, xp.zeros((2, n_nodes)), missing_left, saw_missing)
 
     def replaced(self, xp: ArrayModule, nodes: Mask, others: Cuts) -> Cuts:
         """These cuts, with the others in the given nodes."""
@@ -81,13 +90,33 @@ class Source(ABC):
     def cuts(self, batch: Batch, pick: Picks) -> Cuts:
         """The split behind that gain, for one pick in each node of the whole level."""
 
+    def gains_of_own(self, batch: Batch, picks: Picks) -> Floats:
+        """``gains``, for picks that may belong to other sources. Those get NO_GAIN."""
+        xp = batch.backend.xp
+        if picks.is_own is None:
+            return self.gains(batch, picks)
+        if (
+            not batch.backend.tuning.waits_are_free
+            or self.columns.count > _MOSTLY_OWN * self.table.n_features
+        ):
+            return xp.where(picks.is_own, self.gains(batch, picks), NO_GAIN)
+        # Search a batch in which a node stands once for each pick of ours that it made.
+        gains, own = xp.full(picks.is_own.shape, NO_GAIN), picks.is_own.reshape(-1).nonzero()[0]
+        if len(own):
+            nodes, features = own % batch.segments.count, picks.features.take(own)[None]
+            repeated = batch.take(nodes, int(batch.segments.sizes.take(nodes).sum()))
+            gains.reshape(-1)[own] = self.gains(repeated, self.columns.pick(features)._replace(is_own=None))[
+                0
+            ]
+        return gains
+
     def needs_closed_nodes(self, frontier: Frontier) -> bool:
         """Whether the source is better off if the frontier's closed nodes are not dropped."""
         return False
 
     def parts(self, batch: Batch, drawn: Integers | None) -> list[Picks]:
         """The features (turns, nodes) that were drawn, or else all columns, in parts of bounded memory."""
-        makes_cells = drawn is not None or self.table.is_binned  # otherwise it only holds gains
+        makes_cells = drawn is not None or not self.columns.stays_sorted  # otherwise it only holds gains
         entries_each = batch.segments.length if makes_cells else batch.segments.count
         parts: list[Picks] = []
         for picks in self.columns.spans if drawn is None else [self.columns.pick(drawn)]:

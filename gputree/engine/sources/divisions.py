@@ -1,12 +1,14 @@
-"""The search for the best division of each node's groups into two subsets.
+"""The search for the best division of each pair's groups into two subsets.
 
 For one sum, or two classes, the best is a cut of the groups in the order of their means. Otherwise a few
 groups are divided in every way, and many are tried alone and in some promising orders.
 """
 
+from __future__ import annotations
+
 import numpy as np
 
-from gputree.backends.base import MISSING_RANK, SLOT_MASK
+from gputree.backends.base import SLOT_MASK
 from gputree.backends.gains import NO_GAIN
 from gputree.engine.groups import Groups
 from gputree.engine.scorers.base import Scorer
@@ -16,74 +18,83 @@ from gputree.typing import Floats, Integers, Mask
 
 MAX_ENUMERATED = 12
 """Up to this many categories in a node, every division is tried."""
-_SUBSET_WIDTHS = (4, 7, 9, 11, MAX_ENUMERATED + 1)
-"""Nodes are enumerated together up to these numbers of groups; the missing rows may be one more group."""
+_SUBSET_WIDTHS = (2, 3, 4, 6, 8, 10, MAX_ENUMERATED + 1)
+"""Pairs are enumerated together up to these numbers of groups; the missing rows may be one more group."""
 _N_ORDERINGS = 3
 """Groups are ordered by this many of the outputs, and by this many of each one's commonest classes."""
 
 
 class Division:
-    """The best division so far of each node: its ``gain`` (nodes,), and ``goes_left`` (groups,)."""
+    """The best division so far of each pair: its ``gain`` (pairs,), and ``goes_left`` (groups,)."""
 
     def __init__(self, scorer: Scorer, groups: Groups) -> None:
         self.scorer, self.groups, self.xp = scorer, groups, scorer.backend.xp
-        self.gain: Floats = self.xp.full(groups.by_node.count, NO_GAIN)
-        self.goes_left: Mask = self.xp.zeros(groups.by_node.length, dtype=bool)
+        self.loss = scorer.loss.take(groups.pairs.node)
+        self.gain: Floats = self.xp.full(groups.by_pair.count, NO_GAIN)
+        self.goes_left: Mask = self.xp.zeros(groups.by_pair.length, dtype=bool)
+        self._is_blank = True
 
     def _improve(self, gain: Floats, goes_left: Mask) -> None:
         """Take the new division where it is better. A tie keeps the earlier one."""
-        xp = self.xp
-        better = gain > self.gain + xp.where(self.gain < 0, 0.0, (self.gain + self.scorer.loss) * TIE)
-        self.gain = xp.where(better, gain, self.gain)
-        self.goes_left = xp.where(self.groups.by_node.spread(better), goes_left, self.goes_left)
+        if not self._is_blank:
+            xp = self.xp
+            better = gain > self.gain + xp.where(self.gain < 0, 0.0, (self.gain + self.loss) * TIE)
+            gain = xp.where(better, gain, self.gain)
+            goes_left = xp.where(self.groups.by_pair.spread(better), goes_left, self.goes_left)
+        self.gain, self.goes_left, self._is_blank = gain, goes_left, False
 
     def try_order(self, sums: Integers, share: Floats | None = None) -> None:
         """Try each cut of the groups in the order of these sums' means, or only the cut at a ``share``.
 
         Means are compared to 30 bits, and equal ones keep the order of the codes.
         """
-        xp, groups, by_node = self.xp, self.groups, self.groups.by_node
-        means = xp.where(groups.counted, sums / self.scorer.channels.named(groups.totals).weight, 0.0)
-        ranks = xp.rint(means * by_node.spread(scale_below(xp, by_node.max(abs(means)), 30)))
-        ranks = xp.where(groups.counted, ranks.astype(np.int32), np.int32(MISSING_RANK))
-        order = self.scorer.backend.sort_segments(by_node, ranks[None])[0] & SLOT_MASK
+        xp, groups, by_pair = self.xp, self.groups, self.groups.by_pair
+        means = sums / self.scorer.channels.named(groups.totals).weight
+        means *= by_pair.spread(scale_below(xp, by_pair.max(abs(means)), 30))
+        order = (
+            self.scorer.backend.sort_segments(by_pair, xp.rint(means).astype(np.int32)[None])[0] & SLOT_MASK
+        )
         gains = self.scorer.prefixes(groups, order)
         if share is None:
-            last = first_best(by_node, gains, self.scorer.loss)
+            last = first_best(by_pair, gains, self.loss)
         else:
-            last = by_node.starts + (share * xp.maximum(by_node.sum(groups.counted) - 1, 0)).astype(np.int64)
+            last = by_pair.starts + (share * (by_pair.sizes - 1)).astype(np.int64)
         goes_left = xp.empty(len(order), dtype=bool)
-        goes_left[order] = xp.arange(len(order)) <= by_node.spread(last)
+        goes_left[order] = xp.arange(len(order)) <= by_pair.spread(last)
         self._improve(gains.take(last), goes_left)
 
     def try_each_alone(self) -> None:
-        by_node, gains = self.groups.by_node, self.scorer.each_alone(self.groups)
-        best = first_best(by_node, gains, self.scorer.loss)
-        self._improve(gains.take(best), self.xp.arange(len(gains)) == by_node.spread(best))
+        by_pair, gains = self.groups.by_pair, self.scorer.each_alone(self.groups)
+        best = first_best(by_pair, gains, self.loss)
+        self._improve(gains.take(best), self.xp.arange(len(gains)) == by_pair.spread(best))
 
     def try_subsets(self, chosen: Mask) -> None:
-        """Try every division in the chosen nodes."""
-        xp, groups, by_node, narrower = self.xp, self.groups, self.groups.by_node, 1
-        gain, number = xp.full(by_node.count, NO_GAIN), xp.zeros(by_node.count, dtype=np.int64)
-        for width in _SUBSET_WIDTHS:
-            alike = xp.flatnonzero(chosen & (by_node.sizes > narrower) & (by_node.sizes <= width))
-            for part in self.scorer.backend.chunks(len(alike), len(groups.totals) << (width - 1)):
-                nodes, places = alike[part], xp.arange(width)[:, None]
-                exists = places < by_node.sizes.take(nodes)
+        """Try every division of the chosen pairs."""
+        backend, xp, groups, by_pair = self.scorer.backend, self.xp, self.groups, self.groups.by_pair
+        gain, number = xp.full(by_pair.count, NO_GAIN), xp.zeros(by_pair.count, dtype=np.int64)
+        sizes, widths = by_pair.sizes * chosen, _SUBSET_WIDTHS
+        is_alike = [(sizes > low) & (sizes <= high) for low, high in zip((1, *widths), widths, strict=False)]
+        for width, mask, count in zip(widths, is_alike, backend.counts(*is_alike), strict=True):
+            alike = backend.select(mask, count)
+            for part in backend.chunks(count, len(groups.totals) << (width - 1)):
+                pairs, places = alike[part], xp.arange(width)[:, None]
+                exists = places < sizes.take(pairs)
                 gains = self.scorer.subsets(
-                    groups, nodes, by_node.starts.take(nodes) + places * exists, exists
+                    groups, pairs, by_pair.starts.take(pairs) + places * exists, exists
                 )
-                gain[nodes] = best = gains.max(axis=1)
-                least = least_tied(xp, best, self.scorer.loss.take(nodes))
-                number[nodes] = (gains >= least[:, None]).argmax(axis=1)
-            narrower = width
-        place = xp.minimum(xp.arange(by_node.length) - by_node.spread(by_node.starts), 63)
-        self._improve(gain, (by_node.spread(2 * number) >> place) & 1 == 0)
+                gain[pairs] = best = gains.max(axis=0)
+                number[pairs] = (gains >= least_tied(xp, best, self.loss.take(pairs))).argmax(axis=0)
+        place = xp.minimum(xp.arange(by_pair.length) - by_pair.spread(by_pair.starts), 63)
+        self._improve(gain, (by_pair.spread(2 * number) >> place) & 1 == 0)
+
+    def take_over(self, part: Division, pairs: Integers, groups: Integers) -> None:
+        """Use the divisions that ``part`` has found for these pairs, which have these groups."""
+        self.gain[pairs], self.goes_left[groups] = part.gain, part.goes_left
 
 
 def _ordering_sums(scorer: Scorer, groups: Groups) -> list[Integers]:
     """Sums over each group whose means make promising orders."""
-    xp, channels, by_node = scorer.backend.xp, scorer.channels, groups.by_node
+    xp, channels, by_pair = scorer.backend.xp, scorer.channels, groups.by_pair
     if scorer.means_give_best_order:
         return [groups.totals[channels.outcomes][-1]]
     totals = channels.named(groups.totals)
@@ -91,29 +102,33 @@ def _ordering_sums(scorer: Scorer, groups: Groups) -> list[Integers]:
     if (deviations := scorer.deviations) is not channels:
         sums.append(deviations.named(groups.totals_of(deviations)).sums[0])
     for of_groups, of_nodes in zip(totals.classes[:_N_ORDERINGS], channels.of_nodes.classes, strict=False):
-        remaining, nodes = of_nodes.copy(), xp.arange(by_node.count)
+        remaining, pairs = of_nodes.take(groups.pairs.node, axis=1), xp.arange(by_pair.count)
         for _ in range(min(_N_ORDERINGS, channels.n_classes)):
             commonest = remaining.argmax(axis=0)
-            remaining[commonest, nodes] = -1
-            sums.append(of_groups[by_node.spread(commonest), xp.arange(by_node.length)])
+            remaining[commonest, pairs] = -1
+            sums.append(of_groups[by_pair.spread(commonest), xp.arange(by_pair.length)])
     return sums
 
 
-def best_division(scorer: Scorer, groups: Groups) -> Division:
+def best_division(scorer: Scorer, groups: Groups, n_categories: Integers) -> Division:
+    """``n_categories`` is each pair's number of groups, without that of the missing rows."""
     division = Division(scorer, groups)
-    if not scorer.means_give_best_order:
-        has_few = groups.by_node.sum(~groups.is_missing) <= MAX_ENUMERATED
-        division.try_subsets(has_few)
-        if bool(has_few.all()):
-            return division
-        division.try_each_alone()
-    for sums in _ordering_sums(scorer, groups):
-        division.try_order(sums)
+    if scorer.means_give_best_order:
+        division.try_order(_ordering_sums(scorer, groups)[0])
+        return division
+    division.try_subsets(n_categories <= MAX_ENUMERATED)
+    wide, pairs, own_groups = groups.where(n_categories > MAX_ENUMERATED)
+    if wide is not None:
+        part = Division(scorer, wide)
+        part.try_each_alone()
+        for sums in _ordering_sums(scorer, wide):
+            part.try_order(sums)
+        division.take_over(part, pairs, own_groups)
     return division
 
 
 def random_division(scorer: Scorer, groups: Groups, share: Floats) -> Division:
-    """One cut of the categories in the order of their means, at a random ``share`` of them in each node.
+    """One cut of the categories in the order of their means, at a random ``share`` of them in each pair.
 
     Categories in a random order would seldom gain as much as a random cut of a number does.
     """

@@ -6,15 +6,18 @@ about one row's variance for each category but one. The column's gain is scaled 
 the *spread*, that is beyond that. A row id spreads exactly as much as chance does, and so never splits.
 """
 
+from __future__ import annotations
+
 import numpy as np
 
 from gputree.backends.gains import NO_GAIN, real
-from gputree.backends.segments import Segments
-from gputree.engine.groups import Groups, ends_a_group
+from gputree.engine.batch import Batch
+from gputree.engine.columns import CategoricalColumns
 from gputree.engine.objectives.base import sum_outputs
 from gputree.engine.scorers.base import Scorer
+from gputree.engine.sources.divisions import Division
 from gputree.portable_math import scale_below
-from gputree.typing import Floats, Integers, Mask
+from gputree.typing import Floats, Mask
 
 MAX_UNGUARDED = 32
 """A column of up to this many categories is not guarded."""
@@ -42,23 +45,37 @@ def row_variances(scorer: Scorer) -> Floats:
     return segments.sum((squares * segments.spread(scale)).astype(np.int64)) / scale / (segments.sizes - 1)
 
 
-def has_rows_to_spare(nodes: Segments, cells: Integers) -> Mask:
-    """False where a node's categories are so many that even a perfect column could not beat chance."""
-    n_categories = nodes.sum(ends_a_group(nodes, cells)) - 1  # one group may be the missing rows
-    return _CHANCE_MARGIN * (n_categories - 1) < nodes.sizes - 1
+class Guard:
+    """Guards the wide columns of one set, in the nodes of one batch."""
 
+    def __init__(self, scorer: Scorer, is_guarded: Mask) -> None:
+        self.scorer, self.is_guarded, self.variances = scorer, is_guarded, row_variances(scorer)
 
-def guarded_gains(scorer: Scorer, groups: Groups, gains: Floats, variances: Floats) -> Floats:
-    """Each node's gain times the share of the categories' spread that is beyond chance, or NO_GAIN."""
-    xp, by_node, sizes, channels = scorer.backend.xp, groups.by_node, scorer.segments.sizes, scorer.deviations
-    of_groups = groups.totals if channels is scorer.channels else groups.totals_of(channels)
-    of_nodes, outcomes = by_node.sum(of_groups), channels.outcomes
-    group, node = channels.named(of_groups), channels.named(of_nodes)
-    spreads = of_groups[outcomes] - group.weight * by_node.spread(of_nodes[outcomes] / node.weight)
-    spreads *= spreads
-    # As shares of the node's whole variance they are at most about 1, so they can be summed as integers.
-    spreads /= xp.maximum(group.n_rows, 1) * by_node.spread(variances * sizes)
-    shares = by_node.sum((xp.where(spreads < 2.0, spreads, 0.0) * _SHARE_UNITS).astype(np.int64).sum(axis=0))
-    spread = xp.minimum(shares / _SHARE_UNITS * sizes, node.n_rows - 1)  # in rows' variances
-    beyond_chance = 1.0 - _CHANCE_MARGIN * (by_node.sum(groups.counted) - 1) / spread
-    return xp.where((beyond_chance > 0) & (gains > 0), gains * beyond_chance, NO_GAIN)
+    @classmethod
+    def of(cls, batch: Batch, columns: CategoricalColumns) -> Guard | None:
+        if columns.most_categories <= MAX_UNGUARDED:
+            return None
+        return cls(batch.scorer, columns.codes.missing_code > MAX_UNGUARDED)
+
+    def competing_gains(self, division: Division) -> Floats:
+        """Each pair's gain times the share of the categories' spread that is beyond chance, or NO_GAIN."""
+        scorer, groups, gains = self.scorer, division.groups, division.gain
+        xp, by_pair, channels = scorer.backend.xp, groups.by_pair, scorer.deviations
+        sizes, variances = (
+            scorer.segments.sizes.take(groups.pairs.node),
+            self.variances.take(groups.pairs.node),
+        )
+        of_groups = groups.totals if channels is scorer.channels else groups.totals_of(channels)
+        of_pairs, outcomes = by_pair.sum(of_groups), channels.outcomes
+        group, pair = channels.named(of_groups), channels.named(of_pairs)
+        spreads = of_groups[outcomes] - group.weight * by_pair.spread(of_pairs[outcomes] / pair.weight)
+        spreads *= spreads
+        # As shares of the node's whole variance they are at most about 1, so they can be summed as integers.
+        spreads /= group.n_rows * by_pair.spread(variances * sizes)
+        shares = by_pair.sum(
+            (xp.where(spreads < 2.0, spreads, 0.0) * _SHARE_UNITS).astype(np.int64).sum(axis=0)
+        )
+        spread = xp.minimum(shares / _SHARE_UNITS * sizes, pair.n_rows - 1)  # in rows' variances
+        beyond_chance = 1.0 - _CHANCE_MARGIN * (by_pair.sizes - 1) / spread
+        guarded = xp.where((beyond_chance > 0) & (gains > 0), gains * beyond_chance, NO_GAIN)
+        return xp.where(self.is_guarded.take(groups.pairs.column), guarded, gains)

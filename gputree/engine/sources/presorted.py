@@ -21,7 +21,7 @@ class Presorted(SortedColumns):
 
     def __init__(self, backend: Backend, columns: ColumnSet, roots: Sequence[Root]) -> None:
         self.backend, self.columns, kept = backend, columns, columns.kept_cells
-        self._cells = backend.presort(columns.X, columns.features) if kept is None else kept
+        self._cells = columns.sorted_cells(backend) if kept is None else kept
         self._is_shared = kept is not None
         self._spare: Integers | None = None
         if len(roots) > 1 or len(roots[0].rows) < len(columns.X):  # each root takes its rows' cells

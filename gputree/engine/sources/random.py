@@ -7,15 +7,14 @@ from gputree.engine.batch import Batch
 from gputree.engine.columns import Picks
 from gputree.engine.sources.base import Cuts, Source
 from gputree.portable_math import mix, uniform
-from gputree.typing import Floats, Hashes
+from gputree.typing import Floats, Hashes, Integers
 
 _FIRST_SALT = 2
 """Salts 0 and 1 make the children's seeds."""
 
 
-def feature_seeds(batch: Batch, picks: Picks) -> Hashes:
-    """(picks, nodes)."""
-    return mix(batch.seeds, picks.features + _FIRST_SALT)
+def feature_seeds(node_seeds: Hashes, features: Integers) -> Hashes:
+    return mix(node_seeds, features + _FIRST_SALT)
 
 
 class RandomSource(Source):
@@ -39,7 +38,7 @@ class RandomSource(Source):
         is_missing = xp.isnan(x) if picks.may_be_missing else None
         low = segments.min(x if is_missing is None else xp.where(is_missing, np.inf, x))
         high = segments.max(x if is_missing is None else xp.where(is_missing, -np.inf, x))
-        seeds = feature_seeds(batch, picks)
+        seeds = feature_seeds(batch.seeds, picks.features)
         share = uniform(seeds)
         threshold = low * (1 - share) + high * share
         threshold = xp.where((low <= threshold) & (threshold < high), threshold + 0.0, low + 0.0)

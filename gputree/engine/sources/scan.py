@@ -20,7 +20,15 @@ class ScanSource(Source):
         return gains[0] if len(gains) == 1 else batch.backend.xp.maximum(*gains)
 
     def cuts(self, batch: Batch, pick: Picks) -> Cuts:
-        return self.locate(batch, pick)[0]
+        if pick.is_own is None or not batch.backend.tuning.waits_are_free:
+            return self.locate(batch, pick)[0]
+        cuts = Cuts.blank(batch.backend.xp, batch.segments.count)
+        own, nodes = batch.subset(pick.is_own[0])
+        if own is not None:
+            located = self.locate(own, self.columns.pick(pick.features.take(nodes, axis=1)))[0]
+            for array, values in zip(cuts[:-1], located[:-1], strict=True):
+                array[..., nodes] = values
+        return cuts
 
     def locate(self, batch: Batch, pick: Picks) -> tuple[Cuts, Integers, Integers]:
         """The cuts, the sorted column that they divide, and the position of each cut's last left cell."""
