@@ -13,6 +13,8 @@ SUM_BITS = 60
 _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 _LN2_HEAD = 0.693145751953125  # few enough bits that a multiple of it is exact
 _LN2_TAIL = 1.4286068203094173e-06
+_MIX_STEP = np.uint64(0x9E3779B97F4A7C15)
+_MIX_ROUNDS = (np.uint64(30), np.uint64(0xBF58476D1CE4E5B9)), (np.uint64(27), np.uint64(0x94D049BB133111EB))
 
 
 def power_of_two(exponent: Integers) -> Floats:
@@ -30,6 +32,15 @@ def quantise(xp: ArrayModule, values: Floats, scale: Floats | float) -> Integers
     """The integers nearest to ``values * scale``, for a scale from ``scale_below``."""
     scaled = values * scale
     return xp.rint(scaled, out=scaled).astype(np.int64)
+
+
+def sum_outputs(values: Floats, factors: Floats | None = None) -> Floats:
+    """Sum floats over the first axis, in a fixed order, each times its factor."""
+    parts = values if factors is None else values * factors
+    total = parts[0]
+    for output in range(1, len(parts)):
+        total = total + parts[output]
+    return total
 
 
 def log(x: Floats) -> Floats:
@@ -69,12 +80,13 @@ def exp(xp: ArrayModule, x: Floats) -> Floats:
 
 def mix(seeds: Hashes, salt: Integers | int) -> Hashes:
     """A counter-based hash of uint64 ``seeds`` and non-negative ``salt``: the SplitMix64 finaliser."""
-    step = np.uint64(salt + 1) if isinstance(salt, int) else (salt + 1).astype(np.uint64)
-    with np.errstate(over="ignore"):
-        state = seeds + step * np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        state ^= state >> np.uint64(shift)
-        state *= np.uint64(factor)
+    if isinstance(salt, int):
+        state = seeds + np.uint64((salt + 1) * int(_MIX_STEP) % 2**64)
+    else:
+        state = seeds + (salt + 1).astype(np.uint64) * _MIX_STEP
+    for shift, factor in _MIX_ROUNDS:
+        state ^= state >> shift
+        state *= factor
     return state ^ (state >> np.uint64(31))
 
 

@@ -17,7 +17,7 @@ from gputree.backends.gains import GainInputs, Missing
 from gputree.backends.segments import Segments, Value
 from gputree.backends.tuning import Tuning
 from gputree.model.router import Router
-from gputree.typing import Array, ArrayModule, Floats, Int8s, Int32s, Integers, Mask
+from gputree.typing import Array, ArrayModule, Floats, Int32s, Integers, Mask
 
 SLOT_MASK = 2**32 - 1
 MISSING_RANK = 2**31 - 1
@@ -31,6 +31,8 @@ Result = TypeVar("Result")
 
 def even_slices(count: int, largest: int) -> list[slice]:
     """Cut ``range(count)`` into the fewest slices of at most ``largest``, of nearly equal length."""
+    if 0 < count <= largest:
+        return [slice(0, count)]
     n_slices = -(-count // max(largest, 1))
     return [slice(count * i // n_slices, count * (i + 1) // n_slices) for i in range(n_slices)]
 
@@ -131,19 +133,11 @@ class FitPasses(ABC):
 
     @abstractmethod
     def scan(
-        self,
-        cells: Integers,
-        segments: Segments,
-        inputs: GainInputs,
-        missing: Missing,
-        directions: Int8s | None,
-        *,
-        per_cut: bool = False,
+        self, cells: Integers, segments: Segments, inputs: GainInputs, missing: Missing, per_cut: bool
     ) -> Floats:
         """The best gain of each (column, node), or with ``per_cut`` the gain of a cut after each cell.
 
-        Where there is no allowed cut the gain is NO_GAIN. ``directions`` holds the monotonic constraint of
-        each (column, node).
+        Where there is no allowed cut the gain is NO_GAIN.
         """
 
     @abstractmethod

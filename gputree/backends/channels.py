@@ -22,7 +22,7 @@ class Totals(NamedTuple):
     """For each output, the weight of each class: (classes, ...)."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Channels:
     """A set of rows is summed up in *channels*, which are stacked on the first axis of one array: the
     number of rows, their weight (if they are weighted), the sum of each line of ``amounts``, and the weight
@@ -39,6 +39,11 @@ class Channels:
     """(outputs, slots), each under ``n_classes``."""
     n_classes: int = 0
 
+    def __post_init__(self) -> None:
+        self._first_sum = 1 + (self.weights is not None)
+        self._first_class = self._first_sum + len(self.amounts)
+        self.of_nodes = self.named(self.totals)
+
     @property
     def summands(self) -> list[Integers]:
         """The per-slot values of the channels between the number of rows and the classes."""
@@ -48,17 +53,11 @@ class Channels:
     @property
     def outcomes(self) -> slice:
         """The channels that tell of the targets: the classes if there are any, and otherwise the sums."""
-        first_sum = 1 + (self.weights is not None)
-        return slice(first_sum if self.labels is None else first_sum + len(self.amounts), None)
-
-    @property
-    def of_nodes(self) -> Totals:
-        return self.named(self.totals)
+        return slice(self._first_sum if self.labels is None else self._first_class, None)
 
     def named(self, stacked: Integers | Sequence[Integers]) -> Totals:
-        first_sum = 1 + (self.weights is not None)
-        first_class, width = first_sum + len(self.amounts), self.n_classes
-        classes = [stacked[first : first + width] for first in range(first_class, len(stacked), width or 1)]
+        first_sum, first_class, width = self._first_sum, self._first_class, self.n_classes
+        classes = [stacked[i : i + width] for i in range(first_class, len(stacked), width)] if width else []
         return Totals(stacked[0], stacked[first_sum - 1], stacked[first_sum:first_class], classes)
 
     def take(self, nodes: Integers, slots: Integers) -> Channels:

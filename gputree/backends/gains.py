@@ -143,6 +143,8 @@ class GainInputs(NamedTuple):
     channels: Channels
     formula: Gain
     limits: Limits = Limits()
+    directions: Int8s | None = None
+    """For a scan, the monotonic constraint of each (column, node)."""
 
     def score(
         self,

@@ -1,7 +1,6 @@
 """The level loop."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from itertools import count
 
 import numpy as np
@@ -106,10 +105,11 @@ class _Growth:
         if self.budget and nodes.queue:
             loss = None if summary.impurity is None else summary.impurity * (weight / root_weight)
             is_open &= self.budget.could_split(nodes.queue, loss)
+        summary.scorer.limits = Limits(settings.min_samples_leaf, min_weight, value_range)
         units = summary.units if self.table.is_binned else None
         return Frontier(
             level._replace(nodes=NodeState(nodes.seed, root_weight, units, bounds, queue=nodes.queue)),
-            replace(summary.scorer, limits=Limits(settings.min_samples_leaf, min_weight, value_range)),
+            summary.scorer,
             is_open,
             summary.has_new_units,
             numbers,

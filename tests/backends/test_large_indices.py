@@ -98,7 +98,7 @@ def test_scan_of_the_last_column(last_column_only):
         Channels(backend.put(np.array([[TILE], [0]])), None, backend.put(sums)), QuadraticGain()
     )
     segments = backend.segments(backend.put(np.array([TILE])), TILE)
-    assert backend.get(backend.scan(lent(cells), segments, inputs, Missing.RIGHT, None))[-1] == TILE
+    assert backend.get(backend.scan(lent(cells), segments, inputs, Missing.RIGHT, per_cut=False))[-1] == TILE
 
 
 def test_partition_of_the_last_column(last_column_only):

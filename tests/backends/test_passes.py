@@ -139,11 +139,12 @@ def test_scan_restarts_its_sums_in_every_node(backend, layout, length, missing):
         column[:] = np.where(allowed, whole[1] + abs(2 * left[2] - whole[2]), NO_GAIN)
 
     inputs = GainInputs(weighted_channels(backend, sizes, weights, sums), AgreementGain())
-    arguments = backend.put(cells), backend.segments(backend.put(sizes), length), inputs, missing, None
+    arguments = backend.put(cells), backend.segments(backend.put(sizes), length), inputs, missing
     with np.errstate(all="ignore"):
         assert_array_equal(backend.get(backend.scan(*arguments, per_cut=True)), expected)
         assert_array_equal(
-            backend.get(backend.scan(*arguments)), [reduced(np.maximum, c, sizes, -9) for c in expected]
+            backend.get(backend.scan(*arguments, per_cut=False)),
+            [reduced(np.maximum, c, sizes, -9) for c in expected],
         )
 
 

@@ -18,7 +18,7 @@ from gputree.backends.tuning import Tuning
 from gputree.data import to_host
 from gputree.memory import available_host_memory, require_host_memory
 from gputree.model.router import Router
-from gputree.typing import Array, ArrayModule, Floats, Int8s, Int32s, Integers, Mask
+from gputree.typing import Array, ArrayModule, Floats, Int32s, Integers, Mask
 
 
 @cache
@@ -82,6 +82,8 @@ class CpuBackend(Backend):
         return mask.nonzero()[0]
 
     def gather(self, array: Array, index: Integers) -> Array:
+        if index.size <= BLOCK_CELLS:
+            return array.take(index)
         flat, result = index.reshape(-1), np.empty(index.size, dtype=array.dtype)
         # With no bounds check, more cache misses overlap.
         self.map(
@@ -104,16 +106,9 @@ class CpuBackend(Backend):
         columns.partition(self.workers, cells, target, out, first, middle)
 
     def scan(
-        self,
-        cells: Integers,
-        segments: Segments,
-        inputs: GainInputs,
-        missing: Missing,
-        directions: Int8s | None,
-        *,
-        per_cut: bool = False,
+        self, cells: Integers, segments: Segments, inputs: GainInputs, missing: Missing, per_cut: bool
     ) -> Floats:
-        return scan.Scan(cells, segments, inputs, missing, directions, per_cut).run(self.workers)
+        return scan.Scan(cells, segments, inputs, missing, per_cut).run(self.workers)
 
     def index_codes(self, codes: Array, n_bins: Integers) -> histogram.OneHotCodes:
         return histogram.OneHotCodes(self.workers, codes, n_bins)

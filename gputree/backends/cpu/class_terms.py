@@ -109,7 +109,7 @@ class _ClassRuns:
         is_last = np.ones(own.length, dtype=bool)
         is_last[:-1] = (labels[1:] != labels[:-1]) | (node[1:] != node[:-1])
         last = is_last.nonzero()[0]
-        self.runs = HostSegments(np, np.diff(last, prepend=-1), own.length)
+        self.runs = HostSegments(np, last - np.concatenate([[-1], last[:-1]]), own.length)
         self.node, self.n_nodes, self.formula = node.take(last), own.count, formula
         label, node = labels.take(last), self.node + nodes.start
         self.total = channels.of_nodes.classes[output][label, node][None]
@@ -133,7 +133,7 @@ class _ClassRuns:
         whole = terms_of(total, np.zeros_like(total), *self.parameters)
         for term, start in zip(after, initial, strict=True):
             first = term[:, runs.starts] - start
-            term[:, 1:] = np.diff(term)
+            term[:, 1:] = term[:, 1:] - term[:, :-1]
             term[:, runs.starts] = first
         return after, [self._per_node(term) for term in initial], [self._per_node(term) for term in whole]
 

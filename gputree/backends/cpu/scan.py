@@ -8,7 +8,7 @@ from gputree.backends.cpu.segments import HostSegments, running_sums
 from gputree.backends.cpu.threads import BLOCK_CELLS, Workers
 from gputree.backends.gains import NO_GAIN, GainInputs, Missing
 from gputree.backends.segments import Segments
-from gputree.typing import Array, Floats, Int8s, Integers, Mask
+from gputree.typing import Array, Floats, Integers, Mask
 
 _TILE_COLUMNS = 16
 """What depends on the position alone is computed once for this many columns."""
@@ -84,16 +84,10 @@ class Scan:
     """One call of ``Backend.scan``. Each thread takes some columns of some whole nodes, a tile at a time."""
 
     def __init__(
-        self,
-        cells: Integers,
-        segments: Segments,
-        inputs: GainInputs,
-        missing: Missing,
-        directions: Int8s | None,
-        per_cut: bool,
+        self, cells: Integers, segments: Segments, inputs: GainInputs, missing: Missing, per_cut: bool
     ) -> None:
         self.cells, self.segments, self.inputs, self.channels = cells, segments, inputs, inputs.channels
-        self.missing, self.directions, self.per_cut = missing, directions, per_cut
+        self.missing, self.directions, self.per_cut = missing, inputs.directions, per_cut
         self.summands = self.channels.summands
         self.result = np.empty(cells.shape) if per_cut else np.full((len(cells), segments.count), NO_GAIN)
 

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from gputree.backends.segments import Segments
-from gputree.typing import Array, Int32s, Integers, Mask
+from gputree.typing import Array, ArrayModule, Int32s, Integers, Mask
 
 _FEW_CELLS = 2**14
 
@@ -31,10 +31,10 @@ def _reduce_runs(operation: np.ufunc, values: Array, starts: Integers, dtype: ty
 
 
 class HostSegments(Segments):
-    @cached_property
-    def _are_tiny(self) -> bool:
-        """``repeat`` and ``reduceat`` pay for a segment what a gather or a running sum pays for 16 slots."""
-        return 16 * self.count > max(self.length, 2**12)
+    def __init__(self, xp: ArrayModule, sizes: Integers, length: int) -> None:
+        super().__init__(xp, sizes, length)
+        # ``repeat`` and ``reduceat`` pay for a segment what a gather or a running sum pays for 16 positions.
+        self._are_tiny = 16 * self.count > max(length, 2**12)
 
     @cached_property
     def segment_of(self) -> Integers:

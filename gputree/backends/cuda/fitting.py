@@ -20,7 +20,7 @@ from gputree.backends.cuda.segments import DeviceSegments
 from gputree.backends.cuda.structs import Struct
 from gputree.backends.gains import NO_GAIN, GainInputs, Missing
 from gputree.backends.segments import Segments
-from gputree.typing import Array, Floats, Int8s, Int32s, Integers, Mask
+from gputree.typing import Array, Floats, Int32s, Integers, Mask
 
 _UNSHARED_STRIP = 8
 """The columns of a strip that is added up in global memory."""
@@ -43,9 +43,10 @@ def _rows(channels: Channels) -> Struct:
     )
 
 
-def _scan_options(channels: Channels, missing: Missing, directions: Int8s | None) -> str:
+def _scan_options(inputs: GainInputs, missing: Missing) -> str:
     """The leanest variant of the scan kernel that will do."""
-    if directions is not None or len(channels.amounts) + _n_outputs(channels) > 1:
+    channels = inputs.channels
+    if inputs.directions is not None or len(channels.amounts) + _n_outputs(channels) > 1:
         return "any"
     if missing != Missing.RIGHT:
         return "missing"
@@ -139,19 +140,12 @@ class CudaFitPasses(CudaMemory, Scheduler, FitPasses):
         launch(self.xp, "partition", n_tiles, cells, *cells.shape, to, self._chains(n_tiles))
 
     def scan(
-        self,
-        cells: Integers,
-        segments: Segments,
-        inputs: GainInputs,
-        missing: Missing,
-        directions: Int8s | None,
-        *,
-        per_cut: bool = False,
+        self, cells: Integers, segments: Segments, inputs: GainInputs, missing: Missing, per_cut: bool
     ) -> Floats:
         assert isinstance(segments, DeviceSegments)
         xp, channels, name = self.xp, inputs.channels, type(inputs.formula).__name__
         rows, formula = _rows(channels), Struct(name, **vars(inputs.formula))
-        variant = f"scan<{name}, Options::{_scan_options(channels, missing, directions)}>"
+        variant = f"scan<{name}, Options::{_scan_options(inputs, missing)}>"
         n_nodes, n_tiles, n_channels = segments.count, blocks(segments.length), len(channels.totals)
         result = xp.empty(cells.shape) if per_cut else xp.full((len(cells), n_nodes), NO_GAIN)
         # CuPy's cumsum along an axis launches hundreds of idle blocks, so sum all channels as one line.
@@ -173,11 +167,8 @@ class CudaFitPasses(CudaMemory, Scheduler, FitPasses):
                 missing=absent,
                 missing_left=missing == Missing.LEFT,
             )
-            limits = Struct(
-                "Limits",
-                **inputs.limits._asdict(),
-                directions=None if directions is None else directions[part],
-            )
+            directions = None if inputs.directions is None else inputs.directions[part]
+            limits = Struct("Limits", **inputs.limits._asdict(), directions=directions)
             chains = self._chains(width * n_channels * n_tiles)
             out = Struct("ScanResult", gains=result[part], per_cut=per_cut)
             launch(xp, variant, width * n_tiles, columns, rows, nodes, formula, limits, chains, out)

@@ -7,9 +7,10 @@ from gputree.backends.channels import Channels
 from gputree.backends.gains import real
 from gputree.engine.fixed_point import FixedPoint
 from gputree.engine.level import Level
-from gputree.engine.objectives.base import Objective, Summary, common_units, sum_outputs
+from gputree.engine.objectives.base import Objective, Summary, common_units
 from gputree.engine.quantiles import values_reaching
 from gputree.engine.scorers.medians import MedianScorer
+from gputree.portable_math import sum_outputs
 from gputree.typing import Floats, Int32s
 
 

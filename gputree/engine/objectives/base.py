@@ -1,7 +1,6 @@
 """What every objective reports about a level, and how several outputs are combined."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -43,15 +42,6 @@ class Objective(ABC):
     @abstractmethod
     def describe(self, level: Level) -> Summary:
         """This must not change the level."""
-
-
-def sum_outputs(values: Floats | Sequence[Floats], factors: Floats | None = None) -> Floats:
-    """Sum floats over the first axis, in a fixed order, each times its factor."""
-    parts = values if factors is None else values * factors
-    total = parts[0]
-    for output in range(1, len(parts)):
-        total = total + parts[output]
-    return total
 
 
 def common_units(scale: Floats, power: int) -> tuple[Floats, Floats | None]:

@@ -10,10 +10,10 @@ from gputree.backends.channels import Channels
 from gputree.backends.gains import At, ClassGain, ClassTerms, Sides, real
 from gputree.engine.fixed_point import FixedPoint
 from gputree.engine.level import Level
-from gputree.engine.objectives.base import Summary, sum_outputs
+from gputree.engine.objectives.base import Summary
 from gputree.engine.objectives.classification import Classification
 from gputree.engine.scorers.sums import SumScorer
-from gputree.portable_math import LN2, log
+from gputree.portable_math import LN2, log, sum_outputs
 from gputree.typing import Array, Floats, Integers
 
 _UNITS = 2.0**55

@@ -8,11 +8,11 @@ from gputree.backends.channels import Channels
 from gputree.backends.gains import At, ClassGain, ClassTerms, Sides, real
 from gputree.engine.fixed_point import FixedPoint
 from gputree.engine.level import Level
-from gputree.engine.objectives.base import Summary, sum_outputs
+from gputree.engine.objectives.base import Summary
 from gputree.engine.objectives.classification import Classification
 from gputree.engine.objectives.squared_error import QuadraticGain
 from gputree.engine.scorers.sums import SumScorer
-from gputree.portable_math import scale_below
+from gputree.portable_math import scale_below, sum_outputs
 from gputree.typing import Array, Floats, Integers
 
 

@@ -4,9 +4,9 @@ from gputree.backends.channels import Channels
 from gputree.backends.gains import Candidates, Sides, real
 from gputree.engine.fixed_point import FixedPoint
 from gputree.engine.level import Level
-from gputree.engine.objectives.base import Objective, SumGain, Summary, common_units, sum_outputs
+from gputree.engine.objectives.base import Objective, SumGain, Summary, common_units
 from gputree.engine.scorers.sums import SumScorer
-from gputree.portable_math import log
+from gputree.portable_math import log, sum_outputs
 from gputree.typing import Floats, Mask
 
 

@@ -33,18 +33,17 @@ class SumScorer(Scorer):
             return len(channels.amounts) == 1
         return len(channels.labels) == 1 and channels.n_classes <= 2
 
-    @property
-    def _inputs(self) -> GainInputs:
-        return GainInputs(self.channels, self.formula, self.limits)
-
     def of_sums(self, at: At, left: Integers, whole: Integers, directions: Int8s | None = None) -> Floats:
         """The gains of candidates from stacked channels: of the left rows, and of all that they divide."""
         xp = self.backend.xp
-        gains, allowed = self._inputs.score(xp, at, left, whole, directions)
+        gains, allowed = GainInputs(self.channels, self.formula, self.limits).score(
+            xp, at, left, whole, directions
+        )
         return xp.where(allowed, gains, NO_GAIN)
 
     def scan(self, cells: Integers, missing: Missing, directions: Int8s | None, per_cut: bool) -> Floats:
-        return self.backend.scan(cells, self.segments, self._inputs, missing, directions, per_cut=per_cut)
+        inputs = GainInputs(self.channels, self.formula, self.limits, directions)
+        return self.backend.scan(cells, self.segments, inputs, missing, per_cut)
 
     def masks(self, goes_left: Mask, ignored: Mask | None, directions: Int8s | None) -> Floats:
         channels, segments = self.channels, self.segments

@@ -13,10 +13,9 @@ import numpy as np
 from gputree.backends.gains import NO_GAIN, real
 from gputree.engine.batch import Batch
 from gputree.engine.columns import CategoricalColumns
-from gputree.engine.objectives.base import sum_outputs
 from gputree.engine.scorers.base import Scorer
 from gputree.engine.sources.divisions import Division
-from gputree.portable_math import scale_below
+from gputree.portable_math import scale_below, sum_outputs
 from gputree.typing import Floats, Mask
 
 MAX_UNGUARDED = 32
