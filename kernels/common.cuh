@@ -8,12 +8,12 @@ constexpr unsigned ALL_LANES = 0xffffffffu;
 constexpr int TILE = THREADS * ITEMS;
 constexpr i64 I64_MAX = 0x7fffffffffffffffLL;
 
-// A cell is rank << 32 | slot.
-constexpr int MISSING_RANK = 0x7fffffff;
-__device__ __forceinline__ int rank_of(i64 cell) { return (int)(cell >> 32); }
+// A cell is ordinal << 32 | slot.
+constexpr int MISSING_ORDINAL = 0x7fffffff;
+__device__ __forceinline__ int ordinal_of(i64 cell) { return (int)(cell >> 32); }
 __device__ __forceinline__ int slot_of(i64 cell) { return (int)(cell & 0x7fffffff); }
-__device__ __forceinline__ i64 make_cell(int rank, int slot) {
-    return (i64)((u64)(unsigned)rank << 32 | (u64)slot);
+__device__ __forceinline__ i64 make_cell(int ordinal, int slot) {
+    return (i64)((u64)(unsigned)ordinal << 32 | (u64)slot);
 }
 
 struct SortedColumns {

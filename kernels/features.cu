@@ -9,7 +9,7 @@ __device__ __forceinline__ Key ordered_key(Key bits, Key infinity, Key largest) 
 }
 
 __device__ __forceinline__ int sort_key(float x) {
-    return ordered_key((int)__float_as_uint(x), 0x7f800000, MISSING_RANK);
+    return ordered_key((int)__float_as_uint(x), 0x7f800000, MISSING_ORDINAL);
 }
 __device__ __forceinline__ i64 sort_key(double x) {
     return ordered_key(__double_as_longlong(x), 0x7ffLL << 52, I64_MAX);

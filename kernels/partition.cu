@@ -15,11 +15,11 @@ __global__ void __launch_bounds__(THREADS)
     const i64 job = take_ticket(chains), column = job % n_columns, tile = job / n_columns;
     const i64 n_tiles = (n_slots + TILE - 1) / TILE, own_first = first_item(tile) - lane() * (ITEMS - 1);
     const unsigned earlier_lanes = (1u << lane()) - 1;
-    int rank[ITEMS], slot[ITEMS];
+    int ordinal[ITEMS], slot[ITEMS];
     FOR_ITEMS(i) {
         const i64 position = own_first + i * WARP;
         const i64 cell = cells[column * n_slots + min(position, n_slots - 1)];
-        rank[i] = rank_of(cell);
+        ordinal[i] = ordinal_of(cell);
         slot[i] = position < n_slots ? to.target[slot_of(cell)] : -1;
     }
     int place[ITEMS], n_left = 0, n_right = 0;  // within the warp's cells of the same side
@@ -38,7 +38,7 @@ __global__ void __launch_bounds__(THREADS)
     FOR_ITEMS(i) {
         if (slot[i] < 0) continue;
         to.cells[column * to.n_slots + (slot[i] < to.middle ? left_start : right_start) + place[i]] =
-            make_cell(rank[i], slot[i]);
+            make_cell(ordinal[i], slot[i]);
     }
 }
 

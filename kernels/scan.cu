@@ -114,7 +114,7 @@ __global__ void __launch_bounds__(THREADS, resident_blocks<Gain>(OPTIONS))
         const i64 cell = cells[min(first + i, n_slots - 1)], next = cells[min(first + i + 1, n_slots - 1)];
         cuts.slot[i] = first + i < n_slots ? slot_of(cell) : -1;
         weight[i] = cuts.divide(0, i, first + i + 1);
-        cuts.allowed[i] = rank_of(cell) != rank_of(next) && weight[i].both_reach(limits.min_rows);
+        cuts.allowed[i] = ordinal_of(cell) != ordinal_of(next) && weight[i].both_reach(limits.min_rows);
     }
     if (rows.weights)
         cuts.scan(rows.weight_channel(), weight, [&](int i) { return rows.weights[cuts.slot[i]]; });

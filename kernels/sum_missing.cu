@@ -10,7 +10,7 @@ __global__ void __launch_bounds__(THREADS) sum_missing(SortedColumns columns, Ch
     bool any_missing = false;
     FOR_ITEMS(i) {
         const i64 cell = first + i < n_slots ? columns.cells[column * n_slots + first + i] : 0;
-        slot[i] = rank_of(cell) == MISSING_RANK ? slot_of(cell) : -1;
+        slot[i] = ordinal_of(cell) == MISSING_ORDINAL ? slot_of(cell) : -1;
         any_missing |= slot[i] >= 0;
     }
     if (!__any_sync(ALL_LANES, any_missing)) return;

@@ -3,9 +3,9 @@
 
 struct Router {
     const i64* children;      // [node][side]
-    const i64* feature;       // [priority][node]
-    const double* threshold;  // [priority][node]
-    const bool* flipped;      // [priority][node]
+    const i64* feature;       // [rank][node]
+    const double* threshold;  // [rank][node]
+    const bool* flipped;      // [rank][node]
     const bool* missing_left;
     const i64* category_keys;
     const bool* category_left;
@@ -27,13 +27,13 @@ struct Router {
 
     template <typename Real>
     __device__ bool goes_left(const Matrix<Real>& X, i64 row, i64 node) const {
-        for (i64 priority = 0; priority < n_rules; ++priority) {
-            const i64 rule = priority * n_nodes + node;
+        for (i64 rank = 0; rank < n_rules; ++rank) {
+            const i64 rule = rank * n_nodes + node;
             if (feature[rule] < 0) continue;
             const double x = X.at(row, feature[rule]);
             if (isnan(x)) continue;
-            if (!isnan(threshold[rule])) return (x <= threshold[rule]) != (priority > 0 && flipped[rule]);
-            const i64 listed = find_key((node * n_rules + priority) << 32 | (i64)x);
+            if (!isnan(threshold[rule])) return (x <= threshold[rule]) != (rank > 0 && flipped[rule]);
+            const i64 listed = find_key((node * n_rules + rank) << 32 | (i64)x);
             if (listed >= 0) return category_left[listed];
         }
         return missing_left[node];

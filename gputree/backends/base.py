@@ -1,8 +1,8 @@
 """What may be asked of a device, in four jobs: memory, scheduling, the passes of a fit, and prediction.
 
 The rows of a level are numbered by *slot*, and each node owns one contiguous segment of slots. A sorted
-column holds one int64 *cell* per slot, ``rank << 32 | slot``, ascending within each segment. A *rank* is an
-int32 that orders as the feature's value does, with missing values last.
+column holds one int64 *cell* per slot, ``ordinal << 32 | slot``, ascending within each segment. An
+*ordinal* is an int32 that orders as the feature's value does, with missing values last.
 """
 
 from abc import ABC, abstractmethod
@@ -20,8 +20,8 @@ from gputree.model.router import Router
 from gputree.typing import Array, ArrayModule, Floats, Int32s, Integers, Mask
 
 SLOT_MASK = 2**32 - 1
-MISSING_RANK = 2**31 - 1
-MISSING_CELL = MISSING_RANK << 32
+MISSING_ORDINAL = 2**31 - 1
+MISSING_CELL = MISSING_ORDINAL << 32
 """Cells from this one up hold a missing value."""
 MAX_SLOTS = 2**31 - 1
 
@@ -88,6 +88,11 @@ class Scheduler:
 
     tuning: Tuning
 
+    @property
+    def n_threads(self) -> int:
+        """How many pieces of work ``map`` runs at a time."""
+        return 1
+
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """Apply a function to independent pieces of work, at once if the device gains by it."""
         return [function(item) for item in items]
@@ -120,8 +125,8 @@ class FitPasses(ABC):
         """The sorted columns (features, rows) of the given features (a host array), with rows for slots."""
 
     @abstractmethod
-    def sort_segments(self, segments: Segments, ranks: Int32s) -> Integers:
-        """Sorted columns from ranks of shape (columns, slots)."""
+    def sort_segments(self, segments: Segments, ordinals: Int32s) -> Integers:
+        """Sorted columns from ordinals of shape (columns, slots)."""
 
     @abstractmethod
     def partition(self, cells: Integers, target: Int32s, out: Integers, first: int, middle: int) -> None:

@@ -6,6 +6,7 @@ import re
 import traceback
 import warnings
 from collections.abc import Callable
+from typing import Any, cast
 
 from gputree.backends.base import Backend, Result
 from gputree.backends.cpu import CpuBackend
@@ -77,7 +78,7 @@ def open_gpu(index: int | None = None) -> CudaBackend:
     return backend
 
 
-def _index(device: str, X: Array) -> int | None:
+def _index(device: str, X: Any) -> int | None:
     if ":" in device:
         return int(device.partition(":")[2])
     return X.device.id if is_device_array(X) else None
@@ -127,7 +128,7 @@ def run_predict(
     """Call ``predict``. The result lies where X does, and is the same on every device."""
     backend: Backend
     if is_device_array(X):
-        with CudaBackend(X.device.id) as backend:
+        with CudaBackend(cast(Any, X).device.id) as backend:
             try:
                 return predict(backend, X)
             finally:

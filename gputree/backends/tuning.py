@@ -9,6 +9,8 @@ class Tuning:
 
     waits_are_free: bool
     """Whether the host can look at a result without stalling the device."""
+    uses_host_memory: bool
+    """Whether a fit's arrays compete for memory with the finished trees."""
     partitions_in_place: bool
     """Whether a partition may write over its input, so that sorted columns need no second buffer."""
     copy_bytes: int

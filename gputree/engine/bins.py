@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gputree.backends.base import MISSING_RANK, SLOT_MASK, Backend
+from gputree.backends.base import MISSING_ORDINAL, SLOT_MASK, Backend
 from gputree.engine.codes import Codes, code_type
 from gputree.typing import Array, Floats, Integers, Mask
 
@@ -10,7 +10,7 @@ _FEWEST_ROWS, _FEWEST_COLUMNS = 5000, 6
 """Below these, a second kind of search costs an exact fit more than it saves."""
 
 
-def _quantile_ends(backend: Backend, ranks: Integers, n_bins: int) -> Integers:
+def _quantile_ends(backend: Backend, ordinals: Integers, n_bins: int) -> Integers:
     """Where each bin ends in a sorted column of more than ``n_bins`` distinct values, as a host array.
 
     Bins end at quantiles of the rows, after the last row of the quantile's value. A *heavy* value, such as
@@ -19,21 +19,21 @@ def _quantile_ends(backend: Backend, ranks: Integers, n_bins: int) -> Integers:
     """
     xp = backend.xp
     heavy_starts = heavy_stops = np.zeros(0, dtype=np.int64)
-    fixed_ends = np.array([len(ranks)])
+    fixed_ends = np.array([len(ordinals)])
     while True:
         n_parts = n_bins - len(fixed_ends) + 1
         # Take the quantiles among the light rows, then step over the heavy rows before each.
         skipped = np.concatenate([[0], (heavy_stops - heavy_starts).cumsum()])
-        among_light = (np.arange(1, n_parts) * (len(ranks) - skipped[-1]) - 1) // n_parts
+        among_light = (np.arange(1, n_parts) * (len(ordinals) - skipped[-1]) - 1) // n_parts
         positions = among_light + skipped[(heavy_starts - skipped[:-1]).searchsorted(among_light, "right")]
-        quantiles = ranks.take(backend.put(positions))
-        stops = backend.get(xp.searchsorted(ranks, quantiles, side="right"))
+        quantiles = ordinals.take(backend.put(positions))
+        stops = backend.get(xp.searchsorted(ordinals, quantiles, side="right"))
         ends = np.sort(np.concatenate([fixed_ends, stops]))
         # A value that ends two bins is heavy.
         repeated = np.unique(ends[1:][ends[1:] == ends[:-1]])
         if not len(repeated):
             return ends
-        starts = backend.get(xp.searchsorted(ranks, ranks.take(backend.put(repeated - 1))))
+        starts = backend.get(xp.searchsorted(ordinals, ordinals.take(backend.put(repeated - 1))))
         heavy_starts, heavy_stops = np.union1d(heavy_starts, starts), np.union1d(heavy_stops, repeated)
         fixed_ends = np.union1d(fixed_ends, np.concatenate([starts[starts > 0], repeated]))
 
@@ -66,18 +66,20 @@ class Bins:
         edges = xp.full((2, len(features), max_bins + 1), np.nan)
 
         def bin_column(column: int) -> tuple[int, bool]:
-            ranks, slots = cells[column] >> 32, cells[column] & SLOT_MASK
-            ranks = ranks[: backend.counts(ranks < MISSING_RANK)[0]]
-            if not len(ranks):
+            ordinals, slots = cells[column] >> 32, cells[column] & SLOT_MASK
+            ordinals = ordinals[: backend.counts(ordinals < MISSING_ORDINAL)[0]]
+            if not len(ordinals):
                 return 0, True
-            is_last = ranks[1:] != ranks[:-1]
+            is_last = ordinals[1:] != ordinals[:-1]
             lossless = backend.counts(is_last)[0] < max_bins
             if lossless:
-                ends = xp.concatenate([xp.flatnonzero(is_last) + 1, xp.full(1, len(ranks), dtype=np.int64)])
+                ends = xp.concatenate(
+                    [xp.flatnonzero(is_last) + 1, xp.full(1, len(ordinals), dtype=np.int64)]
+                )
             else:
-                ends = backend.put(_quantile_ends(backend, ranks, max_bins))
-            bins = backend.segments(xp.diff(ends, prepend=0), len(ranks))
-            by_column[column][slots[: len(ranks)]] = bins.spread(xp.arange(len(ends)).astype(own_type))
+                ends = backend.put(_quantile_ends(backend, ordinals, max_bins))
+            bins = backend.segments(xp.diff(ends, prepend=0), len(ordinals))
+            by_column[column][slots[: len(ordinals)]] = bins.spread(xp.arange(len(ends)).astype(own_type))
             for side, position in enumerate((bins.starts, ends - 1)):
                 edges[side, column, : len(ends)] = backend.values(
                     X, slots.take(position), feature_of[column : column + 1]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputree.backends.base import MISSING_RANK, SLOT_MASK, Backend
+from gputree.backends.base import MISSING_ORDINAL, SLOT_MASK, Backend
 from gputree.engine.bins import Bins
 from gputree.engine.codes import Codes, code_type
 from gputree.typing import Array, Floats, Int32s, Integers, Mask
@@ -56,8 +56,8 @@ class ColumnSet:
         self.count, self.every = count, every._replace(may_be_missing=self.has_missing)
         self.kept_cells: Integers | None = None
         """The sorted columns, if they are kept for many calls of ``grow``. Nothing may overwrite them."""
-        self._ranks: Int32s | None = None
-        self._ranking = threading.Lock()
+        self._ordinals: Int32s | None = None
+        self._lock = threading.Lock()
 
     def pick(self, features: Integers) -> Picks:
         """Each node's own choice (picks, nodes) among all the table's features."""
@@ -68,22 +68,22 @@ class ColumnSet:
         """(columns, rows), with rows for slots."""
         return backend.presort(self.X, self.features)
 
-    def ranks(self, backend: Backend) -> Int32s:
-        """(columns, rows): each value's rank, from which a node's rows can be sorted afresh."""
-        with self._ranking:
-            if self._ranks is None:
-                self._ranks = self._make_ranks(backend)
-        return self._ranks
+    def ordinals(self, backend: Backend) -> Int32s:
+        """(columns, rows): each value's ordinal, from which a node's rows can be sorted afresh."""
+        with self._lock:
+            if self._ordinals is None:
+                self._ordinals = self._make_ordinals(backend)
+        return self._ordinals
 
-    def _make_ranks(self, backend: Backend) -> Int32s:
+    def _make_ordinals(self, backend: Backend) -> Int32s:
         cells = backend.presort(self.X, self.features)
-        ranks = backend.xp.empty(cells.shape, dtype=np.int32)
+        ordinals = backend.xp.empty(cells.shape, dtype=np.int32)
 
         def scatter(column: int) -> None:
-            ranks[column][cells[column] & SLOT_MASK] = (cells[column] >> 32).astype(np.int32)
+            ordinals[column][cells[column] & SLOT_MASK] = (cells[column] >> 32).astype(np.int32)
 
         backend.map(scatter, range(len(cells)))
-        return ranks
+        return ordinals
 
     def neighbours(self, backend: Backend, rows: Integers, pick: Picks, *cells: Integers) -> Floats:
         """(2, nodes): the values of the two cells beside each node's cut. ``rows`` maps slots to rows."""
@@ -98,7 +98,7 @@ class CodedColumns(ColumnSet):
 
 
 class BinnedColumns(CodedColumns):
-    """Ordered features whose codes and ranks are their ``bins``."""
+    """Ordered features whose codes and ordinals are their ``bins``."""
 
     def __init__(
         self, backend: Backend, X: Array, complete: Integers, with_gaps: Integers, bins: Bins
@@ -106,11 +106,11 @@ class BinnedColumns(CodedColumns):
         super().__init__(backend, X, complete, with_gaps)
         self.bins, self.codes = bins, bins.codes
 
-    def _make_ranks(self, backend: Backend) -> Int32s:
-        ranks = self.codes.matrix.T.astype(np.int32, order="C")
+    def _make_ordinals(self, backend: Backend) -> Int32s:
+        ordinals = self.codes.matrix.T.astype(np.int32, order="C")
         if self.has_missing:
-            backend.xp.copyto(ranks, MISSING_RANK, where=ranks == self.codes.missing_code[:, None])
-        return ranks
+            backend.xp.copyto(ordinals, MISSING_ORDINAL, where=ordinals == self.codes.missing_code[:, None])
+        return ordinals
 
     def neighbours(self, backend: Backend, rows: Integers, pick: Picks, *cells: Integers) -> Floats:
         return self.bins.neighbours(pick.columns[0], *(cell >> 32 for cell in cells))
@@ -118,7 +118,7 @@ class BinnedColumns(CodedColumns):
 
 class CategoricalColumns(CodedColumns):
     """Features whose values are the codes of categories. Sorting one only serves to group its rows, and a
-    rank is the code itself, also for a missing value.
+    ordinal is the code itself, also for a missing value.
 
     ``n_categories`` and ``has_gaps`` are host arrays over all the table's features.
     """
@@ -137,9 +137,9 @@ class CategoricalColumns(CodedColumns):
         backend.map(fill, backend.chunks(*matrix.shape))
         self.codes = Codes(backend, matrix, n_categories[features], has_gaps[features])
 
-    def _make_ranks(self, backend: Backend) -> Int32s:
+    def _make_ordinals(self, backend: Backend) -> Int32s:
         return self.codes.matrix.T.astype(np.int32, order="C")
 
     def sorted_cells(self, backend: Backend) -> Integers:
         all_rows = backend.segments(backend.put(np.array([len(self.X)])), len(self.X))
-        return backend.sort_segments(all_rows, self._make_ranks(backend))
+        return backend.sort_segments(all_rows, self._make_ordinals(backend))

@@ -15,8 +15,8 @@ from gputree.typing import Array, Integers, Mask
 
 def ends_a_group(nodes: Segments, cells: Integers) -> Mask:
     """Whether each cell of a sorted column is the last of its value in its node."""
-    ranks, is_last = cells >> 32, nodes.xp.empty(len(cells), dtype=bool)
-    is_last[:-1] = ranks[1:] != ranks[:-1]
+    ordinals, is_last = cells >> 32, nodes.xp.empty(len(cells), dtype=bool)
+    is_last[:-1] = ordinals[1:] != ordinals[:-1]
     is_last[nodes.ends - 1] = True
     return is_last
 
@@ -115,7 +115,7 @@ class Groups:
         pairs: Pairs,
         limits: Integers,
     ) -> Groups | None:
-        """From sorted cells whose ranks are codes, with one of the ``runs`` for each of the ``pairs``.
+        """From sorted cells whose ordinals are codes, with one of the ``runs`` for each of the ``pairs``.
 
         Only the codes under a pair's limit are listed. Returns None if there is no group.
         """

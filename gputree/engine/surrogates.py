@@ -30,18 +30,18 @@ def add_surrogates(
     if monotonic is not None:  # through a surrogate, a constrained feature could push the wrong way
         gains[:, monotonic != 0] = NO_GAIN
     heavier_side = real(totals.weight + abs(totals.sums[0]))  # what a rule that ignores X would gain
-    for priority in range(1, len(rules.feature)):
+    for rank in range(1, len(rules.feature)):
         feature = gains.argmax(axis=1)
         gain = gains[nodes, feature]
         wanted = wanted & (gain > heavier_side)
         if not bool(wanted.any()):
             break
         gains[nodes, feature] = NO_GAIN
-        rules.feature[priority] = xp.where(wanted, feature, UNDEFINED)
-        rules.threshold[priority] = xp.where(wanted, np.nan, UNDEFINED)
-        rules.agreement[priority] = xp.where(wanted, gain / (2 * totals.weight), 0.0)
+        rules.feature[rank] = xp.where(wanted, feature, UNDEFINED)
+        rules.threshold[rank] = xp.where(wanted, np.nan, UNDEFINED)
+        rules.agreement[rank] = xp.where(wanted, gain / (2 * totals.weight), 0.0)
         for mimic in mimics:
-            rules = mimic.complete(batch, rules, priority, feature, wanted)
+            rules = mimic.complete(batch, rules, rank, feature, wanted)
     return rules
 
 
@@ -56,7 +56,7 @@ class _Thresholds:
         for picks in self.source.parts(batch, None):
             gains[picks.features[:, 0]] = self.source.gains(batch, picks)
 
-    def complete(self, batch: Batch, rules: Rules, priority: int, feature: Integers, wanted: Mask) -> Rules:
+    def complete(self, batch: Batch, rules: Rules, rank: int, feature: Integers, wanted: Mask) -> Rules:
         """Complete the rules of the wanted nodes whose feature is one of this source's."""
         columns = self.source.columns
         is_own = columns.pick(feature[None]).is_own
@@ -72,7 +72,7 @@ class _Thresholds:
                 middle - running.take(own.segments.starts),
                 running.take(own.segments.ends) - middle,
             )
-            rules.threshold[priority][nodes], rules.flipped[priority][nodes] = cuts.threshold, below < above
+            rules.threshold[rank][nodes], rules.flipped[rank][nodes] = cuts.threshold, below < above
         return rules
 
 
@@ -112,10 +112,10 @@ class _Categories:
             for found in source.map_groups(divide, batch, picks, as_grid=False, from_kept=False)
         ]
 
-    def complete(self, batch: Batch, rules: Rules, priority: int, feature: Integers, wanted: Mask) -> Rules:
+    def complete(self, batch: Batch, rules: Rules, rank: int, feature: Integers, wanted: Mask) -> Rules:
         xp, features, listings = batch.backend.xp, self.source.columns.every.features, []
         for (node, column), divisions in self._found:
             chosen = wanted.take(node) & (feature.take(node) == features.take(column))
             for listing in divisions.listing(batch.backend, chosen, node):
                 listings.append(take_nodes(listing, xp.flatnonzero(listing.code >= 0)))
-        return with_categories(xp, rules, priority, listings)
+        return with_categories(xp, rules, rank, listings)

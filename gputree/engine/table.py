@@ -86,4 +86,4 @@ class Table:
         if sort_now and stays_sorted:
             columns.kept_cells = columns.sorted_cells(self.backend)
         elif sort_now:
-            columns.ranks(self.backend)
+            columns.ordinals(self.backend)

@@ -30,9 +30,9 @@ from gputree.data import (
 from gputree.data.arrays import array_module, device_of, off_device
 from gputree.data.schema import empty_columns
 from gputree.engine import Settings
-from gputree.engine.objectives import Objective
+from gputree.engine.objectives import CLASSIFICATION_CRITERIA, REGRESSION_CRITERIA, Objective
 from gputree.estimators.exporting import Exports
-from gputree.estimators.parameters import CLASSIFICATION_CRITERIA, REGRESSION_CRITERIA, SHARED_CONSTRAINTS
+from gputree.estimators.parameters import SHARED_CONSTRAINTS
 from gputree.estimators.persistence import Persistent
 from gputree.model.ensemble import Ensemble
 from gputree.training.problem import Problem
@@ -225,9 +225,10 @@ class Regressor(RegressorMixin, Model):
     def _criterion(self, problem: Problem, settings: Settings) -> Objective:
         if settings.monotonic and len(problem.targets) > 1:
             raise ValueError("monotonic_cst is not supported with multiple outputs.")
-        if self.criterion == "poisson":
-            check_counts(problem.targets)
-        return REGRESSION_CRITERIA[self.criterion]()
+        objective = REGRESSION_CRITERIA[self.criterion]()
+        with device_of(problem.targets):
+            objective.check_targets(problem.targets)
+        return objective
 
     def _values(self, predictions: np.ndarray) -> np.ndarray:
         return predictions[:, 0] if self.n_outputs_ == 1 else predictions
@@ -241,14 +242,6 @@ class Regressor(RegressorMixin, Model):
         from sklearn.metrics import r2_score
 
         return r2_score(off_device(y), off_device(self.predict(X)), sample_weight=off_device(sample_weight))
-
-
-def check_counts(targets: np.ndarray) -> None:
-    with device_of(targets):
-        if float(targets.min()) < 0:
-            raise ValueError("Some values of y are negative, which Poisson regression does not allow.")
-        if not bool((targets.max(axis=1) > 0).all()):
-            raise ValueError("The sum of y is not positive, which Poisson regression needs.")
 
 
 class Classifier(ClassifierMixin, Model):

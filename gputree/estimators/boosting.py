@@ -12,7 +12,8 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from gputree.backends.base import Backend
 from gputree.data.arrays import device_of
-from gputree.estimators.base import Classifier, Problem, Regressor, check_counts
+from gputree.engine.objectives import Poisson
+from gputree.estimators.base import Classifier, Problem, Regressor
 from gputree.estimators.boosting_base import BOOSTING_CONSTRAINTS, Boosting
 from gputree.model.ensemble import Ensemble
 from gputree.training.boosting import losses, robust_losses
@@ -119,7 +120,7 @@ class GradientBoostingRegressor(Regressor, Boosting):
 
     def _check_targets(self, targets: Targets) -> None:
         if self.loss == "poisson":
-            check_counts(targets)
+            Poisson.check_targets(targets)
 
     def _strata(self, y: Targets) -> NDArray[np.int32]:
         # The Poisson loss needs a positive count among the training rows. Other losses have one group.

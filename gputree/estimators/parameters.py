@@ -1,7 +1,6 @@
 """The parameters that all estimators share: what is valid, and what they mean to the engine."""
 
 import math
-from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any
 
@@ -11,18 +10,6 @@ from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
 from gputree.data import Schema
 from gputree.engine import Settings
-from gputree.engine.objectives import AbsoluteError, Entropy, Gini, Objective, Poisson, SquaredError
-
-CLASSIFICATION_CRITERIA: dict[str, Callable[..., Objective]] = {
-    "gini": Gini,
-    "entropy": Entropy,
-    "log_loss": Entropy,
-}
-REGRESSION_CRITERIA: dict[str, Callable[[], Objective]] = {
-    "squared_error": SquaredError,
-    "poisson": Poisson,
-    "absolute_error": AbsoluteError,
-}
 
 SHARED_CONSTRAINTS: dict[str, list] = {
     "splitter": [StrOptions({"best", "random"})],

@@ -16,12 +16,10 @@ from sklearn.utils.metadata_routing import UNUSED
 from gputree.backends.base import Backend
 from gputree.data import Schema, to_host
 from gputree.engine import Root, Settings, grow
-from gputree.engine.objectives import Objective
+from gputree.engine.objectives import CLASSIFICATION_CRITERIA, REGRESSION_CRITERIA, Objective
 from gputree.estimators.base import Classifier, Model, Problem, Regressor
 from gputree.estimators.explaining import Explains
 from gputree.estimators.parameters import (
-    CLASSIFICATION_CRITERIA,
-    REGRESSION_CRITERIA,
     SHARED_CONSTRAINTS,
     draw_seed,
     settings_of,

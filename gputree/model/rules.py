@@ -28,7 +28,7 @@ class MatrixReader(Protocol):
 class Rules:
     """Each node's rules in the order that they are tried: the split, then its surrogates.
 
-    A rule's place in that order is its *priority*, which is 0 for the split. A numeric rule sends
+    A rule's place in that order is its *rank*, which is 0 for the split. A numeric rule sends
     ``x <= threshold`` left, or right if it is flipped. A categorical rule has a NaN threshold and lists its
     categories. A missing value or an unlisted category passes to the next rule, and after the last one
     follows ``missing_left``.
@@ -45,7 +45,7 @@ class Rules:
     missing_left: Mask
     """(nodes,)."""
     category_keys: Integers
-    """Ascending: ``(node * rules + priority) << 32 | code`` for each listed category."""
+    """Ascending: ``(node * rules + rank) << 32 | code`` for each listed category."""
     category_left: Mask
     """The side of each of ``category_keys``."""
 
@@ -96,31 +96,31 @@ class Rules:
         per_node: list[Any] = [self.feature, self.threshold, self.flipped, self.agreement, self.missing_left]
         return Rules(*[array.take(nodes, axis=-1) for array in per_node] + [keys, sides])
 
-    def categories(self, node: int, priority: int = 0) -> tuple[Integers, Integers]:
+    def categories(self, node: int, rank: int = 0) -> tuple[Integers, Integers]:
         """The codes that one categorical rule sends left, and those that it sends right."""
-        rule = int(node) * len(self.feature) + priority
+        rule = int(node) * len(self.feature) + rank
         listed = slice(*self.category_keys.searchsorted([rule << 32, (rule + 1) << 32]))
         codes, left = self.category_keys[listed] & CODE_MASK, self.category_left[listed]
         return codes[left], codes[~left]
 
     def decide(
-        self, backend: MatrixReader, X: Array, rows: Integers, nodes: Integers, priority: int
+        self, backend: MatrixReader, X: Array, rows: Integers, nodes: Integers, rank: int
     ) -> tuple[Mask, Mask]:
-        """Whether each row's rule of this priority sends it left, and whether it decides at all."""
+        """Whether each row's rule of this rank sends it left, and whether it decides at all."""
         xp = backend.xp
-        feature, threshold = self.feature[priority].take(nodes), self.threshold[priority].take(nodes)
+        feature, threshold = self.feature[rank].take(nodes), self.threshold[rank].take(nodes)
         x = backend.values(X, rows, xp.maximum(feature, 0))
         left = x <= threshold
         decided = left | (x > threshold)
         if self.category_keys.size:
             asked = xp.flatnonzero(xp.isnan(threshold) & ~xp.isnan(x))
-            rule = nodes.take(asked).astype(np.int64) * len(self.feature) + priority
+            rule = nodes.take(asked).astype(np.int64) * len(self.feature) + rank
             keys = rule << 32 | x.take(asked).astype(np.int64)
             found = xp.minimum(xp.searchsorted(self.category_keys, keys), self.category_keys.size - 1)
             decided[asked] = self.category_keys.take(found) == keys
             left[asked] = self.category_left.take(found)
-        if priority:
-            left ^= self.flipped[priority].take(nodes)
+        if rank:
+            left ^= self.flipped[rank].take(nodes)
             decided &= feature >= 0
         return left, decided
 
@@ -132,10 +132,10 @@ class Rules:
         left = (left & decided) | (self.missing_left.take(nodes) & ~decided)
         if len(self.feature) > 1:
             waiting = xp.flatnonzero(~decided)
-            for priority in range(1, len(self.feature)):
+            for rank in range(1, len(self.feature)):
                 if not waiting.size:
                     break
-                side, decided = self.decide(backend, X, rows.take(waiting), nodes.take(waiting), priority)
+                side, decided = self.decide(backend, X, rows.take(waiting), nodes.take(waiting), rank)
                 left[waiting] = xp.where(decided, side, left.take(waiting))
                 waiting = waiting[~decided]
         return left

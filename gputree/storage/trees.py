@@ -35,7 +35,7 @@ FIELDS = {
 _OF_RULES = "feature", "threshold", "flipped", "agreement", "missing_left"
 _OF_TREE = [name for name, (_, axes) in FIELDS.items() if "nodes" in axes and name not in _OF_RULES]
 
-Table = Mapping[str, np.ndarray]
+PackedTrees = Mapping[str, np.ndarray]
 
 
 def expect(condition: object, fault: str) -> None:
@@ -48,7 +48,7 @@ def layout_of(tree: Tree) -> tuple:
     return tree.n_features, len(tree.rules.feature), tree.n_classes.tolist()
 
 
-def pack(trees: Sequence[Tree]) -> Table:
+def pack(trees: Sequence[Tree]) -> PackedTrees:
     """Nodes keep the numbers that they have in their own tree."""
 
     def joined(parts: list[np.ndarray], axis: int) -> np.ndarray:
@@ -66,7 +66,7 @@ def pack(trees: Sequence[Tree]) -> Table:
     return {name: np.ascontiguousarray(table[name], dtype) for name, (dtype, _) in FIELDS.items()}
 
 
-def unpack(table: Table, schema: Schema) -> list[Tree]:
+def unpack(table: PackedTrees, schema: Schema) -> list[Tree]:
     """The trees of a table that has passed ``check``, as views of it."""
 
     def runs(counts: np.ndarray) -> list[slice]:
@@ -88,7 +88,7 @@ def unpack(table: Table, schema: Schema) -> list[Tree]:
     ]
 
 
-def check(table: Table, schema: Schema) -> None:
+def check(table: PackedTrees, schema: Schema) -> None:
     """Raise ``ValueError`` unless every walk ends at a leaf and reads only what exists."""
     _check_shapes(table)
     _check_children(table["children_left"], table["children_right"], table["node_counts"])
@@ -101,7 +101,7 @@ def check(table: Table, schema: Schema) -> None:
         expect(not np.isnan(table[name].min()), f"{name} holds NaN")
 
 
-def _check_shapes(table: Table) -> None:
+def _check_shapes(table: PackedTrees) -> None:
     sizes: dict[str, int] = {}
     for name, (dtype, axes) in FIELDS.items():
         expect(name in table, f"the array {name} is missing")
@@ -141,7 +141,7 @@ def _check_children(left: np.ndarray, right: np.ndarray, counts: np.ndarray) -> 
     expect(np.array_equal(2 * (splits_before.take(right - 1) - np.arange(len(inner))), right - inner), fault)
 
 
-def _check_rules(table: Table, n_categories: np.ndarray) -> None:
+def _check_rules(table: PackedTrees, n_categories: np.ndarray) -> None:
     feature, threshold = table["feature"], table["threshold"]
     is_absent, is_leaf = feature == _NO_RULE, table["children_left"] == _NO_CHILD
     in_range = feature.max() < len(n_categories) and np.array_equal(feature < 0, is_absent)
@@ -157,7 +157,7 @@ def _check_rules(table: Table, n_categories: np.ndarray) -> None:
         )
 
 
-def _check_categories(table: Table, n_categories: np.ndarray) -> None:
+def _check_categories(table: PackedTrees, n_categories: np.ndarray) -> None:
     keys, counts, level_counts = table["level_keys"], table["node_counts"], table["level_counts"]
     if not keys.size:
         return

@@ -64,7 +64,7 @@ class Grower:
 
     def grow(self, backend: Backend, seeds: Sequence[int], report: Report) -> list[Tree]:
         """One tree for each seed."""
-        data, on_host = self.data, isinstance(backend, CpuBackend)
+        data, on_host = self.data, backend.tuning.uses_host_memory
         size = TreeSize.of(
             self.table, self.plan.settings, self.bag.rows_each, len(data.targets), data.most_classes
         )
@@ -80,7 +80,7 @@ class Grower:
     def _in_batches(
         self, backend: Backend, seeds: Sequence[int], size: TreeSize, reserved_bytes: int, report: Report
     ) -> list[Tree]:
-        n_threads = backend.workers.count if isinstance(backend, CpuBackend) else 1
+        n_threads = backend.n_threads
         plan = plan_batches(backend, len(seeds), size, reserved_bytes=reserved_bytes, most_lanes=n_threads)
         batches = [seeds[batch] for batch in plan.batches]
         grown = self._on_lanes(batches, plan.n_lanes, n_threads, report) if plan.n_lanes > 1 else {}

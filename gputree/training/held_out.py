@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import kl_div
 
+from gputree.engine.objectives import REGRESSION_CRITERIA
 from gputree.model.pruning import PruningPath
 from gputree.model.tree import Tree
 from gputree.typing import Floats, Integers
@@ -20,11 +20,6 @@ CLASS_LOSSES: dict[str, Callable[[Floats], Floats]] = {
     "error": lambda shares: 1.0 * (np.arange(shares.shape[1]) != shares.argmax(axis=1, keepdims=True)),
 }
 """From class shares (nodes, classes) to the loss of a row of each class in each node."""
-_VALUE_LOSSES: dict[str, Callable[[Floats, Floats], Floats]] = {
-    "squared_error": lambda y, value: np.square(y - value),
-    "absolute_error": lambda y, value: abs(y - value),
-    "poisson": lambda y, value: kl_div(y, value + (value == 0) * y * np.finfo(np.float64).eps),
-}
 
 
 class HeldOutLoss:
@@ -82,7 +77,7 @@ class HeldOutLoss:
                 table = CLASS_LOSSES[self.loss](values)
                 return lambda labels, nodes: table.take(nodes * table.shape[1] + labels)
             predictions = np.ascontiguousarray(values[:, 0])
-            return lambda y, nodes: _VALUE_LOSSES[self.loss](y, predictions.take(nodes))
+            return lambda y, nodes: REGRESSION_CRITERIA[self.loss].held_out_losses(y, predictions.take(nodes))
 
         return [of_output(tree.value[:, output]) for output in range(tree.n_outputs)]
 

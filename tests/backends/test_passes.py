@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from gputree.backends.base import MISSING_RANK, SLOT_MASK
+from gputree.backends.base import MISSING_ORDINAL, SLOT_MASK
 from gputree.backends.channels import Channels
 from gputree.backends.cuda.kernels import TILE
 from gputree.backends.gains import NO_GAIN, GainInputs, Missing
@@ -36,9 +36,9 @@ def reduced(ufunc, values, sizes, start):
     return result
 
 
-def sorted_cells(ranks, sizes):
-    order = np.stack([np.lexsort((column, nodes_of(sizes))) for column in ranks])
-    return np.take_along_axis(ranks, order, axis=1).astype(np.int64) << 32 | order
+def sorted_cells(ordinals, sizes):
+    order = np.stack([np.lexsort((column, nodes_of(sizes))) for column in ordinals])
+    return np.take_along_axis(ordinals, order, axis=1).astype(np.int64) << 32 | order
 
 
 @pytest.mark.parametrize("length", LENGTHS)
@@ -82,11 +82,11 @@ def test_presort_orders_every_kind_of_float(backend, dtype, order):
     for cells, column in zip(
         backend.get(backend.presort(backend.put(X), features)), X.T[features], strict=True
     ):
-        values, ranks = column[cells & SLOT_MASK], cells >> 32
+        values, ordinals = column[cells & SLOT_MASK], cells >> 32
         assert_array_equal(np.sort(cells & SLOT_MASK), np.arange(300))
         assert_array_equal(values, np.sort(column))
-        assert_array_equal(ranks == MISSING_RANK, np.isnan(values))
-        assert_array_equal(np.diff(ranks) > 0, (values[1:] != values[:-1]) & ~np.isnan(values[:-1]))
+        assert_array_equal(ordinals == MISSING_ORDINAL, np.isnan(values))
+        assert_array_equal(np.diff(ordinals) > 0, (values[1:] != values[:-1]) & ~np.isnan(values[:-1]))
     gathered = backend.values(backend.put(X), backend.xp.arange(300), backend.put(features[:, None]))
     assert_array_equal(backend.get(gathered), X.T[features].astype(np.float64))
 
@@ -94,9 +94,9 @@ def test_presort_orders_every_kind_of_float(backend, dtype, order):
 @pytest.mark.parametrize("length", LENGTHS)
 def test_sort_and_partition(backend, layout, length):
     rng, sizes = np.random.default_rng(1), node_sizes(layout, length)
-    ranks = rng.choice(np.array([-(2**31) + 1, -5, 0, 7, MISSING_RANK], dtype=np.int32), (2, length))
-    expected = sorted_cells(ranks, sizes)
-    cells = backend.sort_segments(backend.segments(backend.put(sizes), length), backend.put(ranks))
+    ordinals = rng.choice(np.array([-(2**31) + 1, -5, 0, 7, MISSING_ORDINAL], dtype=np.int32), (2, length))
+    expected = sorted_cells(ordinals, sizes)
+    cells = backend.sort_segments(backend.segments(backend.put(sizes), length), backend.put(ordinals))
     assert_array_equal(backend.get(cells), expected)
 
     side = rng.integers(0, 3, length) * (np.arange(length) > 0)  # left, right or dropped
@@ -119,10 +119,10 @@ def weighted_channels(backend, sizes, weights, sums):
 @pytest.mark.parametrize("length", LENGTHS)
 def test_scan_restarts_its_sums_in_every_node(backend, layout, length, missing):
     rng, sizes = np.random.default_rng(2), node_sizes(layout, length)
-    ranks = np.where(
-        rng.random((3, length)) < 0.1, MISSING_RANK, rng.integers(0, length, (3, length))
+    ordinals = np.where(
+        rng.random((3, length)) < 0.1, MISSING_ORDINAL, rng.integers(0, length, (3, length))
     ).astype(np.int32)
-    cells, node = sorted_cells(ranks, sizes), nodes_of(sizes)
+    cells, node = sorted_cells(ordinals, sizes), nodes_of(sizes)
     # So large that the sums along a whole column of tiny nodes wrap round.
     weights = rng.integers(1, 2**59 // sizes[node])
     sums = weights * rng.choice([-1, 1, 1], length)
@@ -132,7 +132,7 @@ def test_scan_restarts_its_sums_in_every_node(backend, layout, length, missing):
         left, whole = [], []
         for values in (np.ones(length, dtype=int), weights[own & SLOT_MASK], sums[own & SLOT_MASK]):
             total = reduced(np.add, values, sizes, 0)
-            absent = reduced(np.add, values * (own >> 32 == MISSING_RANK), sizes, 0)[node]
+            absent = reduced(np.add, values * (own >> 32 == MISSING_ORDINAL), sizes, 0)[node]
             left.append(values.cumsum() - (total.cumsum() - total)[node] + absent * (missing == Missing.LEFT))
             whole.append(total[node] - absent * (missing == Missing.IGNORED))
         allowed = (left[0] < whole[0]) & (own >> 32 != np.roll(own, -1) >> 32)

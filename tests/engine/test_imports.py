@@ -23,7 +23,7 @@ def imported_by(package):
 def test_there_is_no_import_cycle():
     # A package is imported only as the way to a module in it.
     graph = {
-        name: [other for other in others if not name.startswith(other + ".")]
+        name: [other for other in others if not f"{name}.".startswith(f"{other}.")]
         for name, others in IMPORTS.items()
     }
     order = list(TopologicalSorter(graph).static_order())

@@ -34,6 +34,7 @@ class CpuBackend(Backend):
     name = "cpu"
     tuning = Tuning(
         waits_are_free=True,
+        uses_host_memory=True,
         partitions_in_place=True,
         copy_bytes=4,
         few_values=16,
@@ -72,6 +73,10 @@ class CpuBackend(Backend):
     def require_memory(self, n_bytes: int, what: str) -> None:
         require_host_memory(n_bytes, what)
 
+    @property
+    def n_threads(self) -> int:
+        return self.workers.count
+
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         return self.workers.map(function, items)
 
@@ -99,8 +104,8 @@ class CpuBackend(Backend):
     def presort(self, X: Array, features: Integers) -> Integers:
         return columns.presort(self.workers, X, features)
 
-    def sort_segments(self, segments: Segments, ranks: Int32s) -> Integers:
-        return columns.sort_segments(self.workers, segments, ranks)
+    def sort_segments(self, segments: Segments, ordinals: Int32s) -> Integers:
+        return columns.sort_segments(self.workers, segments, ordinals)
 
     def partition(self, cells: Integers, target: Int32s, out: Integers, first: int, middle: int) -> None:
         columns.partition(self.workers, cells, target, out, first, middle)

@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 
-from gputree.backends.base import MISSING_RANK, SLOT_MASK, even_slices
+from gputree.backends.base import MISSING_ORDINAL, SLOT_MASK, even_slices
 from gputree.backends.cpu.threads import BLOCK_CELLS, Workers
 from gputree.backends.segments import Segments
 from gputree.typing import Array, Int32s, Integers
@@ -14,8 +14,8 @@ SORT_SLOTS = 2 ** (_SORT_BITS - 1)
 _LOW_HALF = int(sys.byteorder == "big")
 
 
-def ranks_of(cells: Integers) -> Int32s:
-    """A view of the cells' ranks."""
+def ordinals_of(cells: Integers) -> Int32s:
+    """A view of the cells' ordinals."""
     return cells.view(np.int32)[..., 1 - _LOW_HALF :: 2]
 
 
@@ -34,7 +34,7 @@ def _ordered_keys(values: Array) -> Array:
 
 
 def _sort_doubles(keys: Integers, out: Integers) -> None:
-    """Rank 64-bit keys. Sorting their high bits with the row in the rest is far faster than ``argsort``."""
+    """Sort 64-bit keys into cells. Sorting their high bits, with the row in the rest, beats ``argsort``."""
     n_columns, n_rows = keys.shape
     row_mask = (1 << n_rows.bit_length()) - 1
     np.bitwise_and(keys, ~row_mask, out=out)
@@ -47,9 +47,9 @@ def _sort_doubles(keys: Integers, out: Integers) -> None:
         keys[column], out[column] = keys[column].take(order), out[column].take(order)
     steps = np.zeros((n_columns, n_rows), dtype=np.int32)
     np.not_equal(keys[:, 1:], keys[:, :-1], out=steps[:, 1:])
-    ranks = steps.cumsum(axis=1, dtype=np.int32)
-    ranks[keys == np.iinfo(np.int64).max] = MISSING_RANK
-    ranks_of(out)[:] = ranks
+    ordinals = steps.cumsum(axis=1, dtype=np.int32)
+    ordinals[keys == np.iinfo(np.int64).max] = MISSING_ORDINAL
+    ordinals_of(out)[:] = ordinals
 
 
 def by_column(workers: Workers, X: Array) -> Array:
@@ -79,31 +79,31 @@ def presort(workers: Workers, X: Array, features: Integers) -> Integers:
     return cells
 
 
-def sort_segments(workers: Workers, segments: Segments, ranks: Int32s) -> Integers:
-    cells = np.empty(ranks.shape, dtype=np.int64)
+def sort_segments(workers: Workers, segments: Segments, ordinals: Int32s) -> Integers:
+    cells = np.empty(ordinals.shape, dtype=np.int64)
 
     def sort(job: tuple[slice, slice, slice]) -> None:
         columns, nodes, slots = job
         out, sizes = cells[columns, slots], segments.sizes[nodes]
         if len(sizes) == 1:
             out[:] = np.arange(slots.start, slots.stop)
-            ranks_of(out)[:] = ranks[columns, slots]
+            ordinals_of(out)[:] = ordinals[columns, slots]
             out.sort()
             return
-        # Many small nodes sort in one call, by the key (node, rank, slot within the range).
+        # Many small nodes sort in one call, by the key (node, ordinal, slot within the range).
         node_part = (np.arange(len(sizes)) << (32 + _SORT_BITS)).repeat(sizes)
-        keys = np.left_shift(ranks[columns, slots], _SORT_BITS, dtype=np.int64)
+        keys = np.left_shift(ordinals[columns, slots], _SORT_BITS, dtype=np.int64)
         keys += node_part + np.arange(len(node_part))
         keys.sort()
         np.bitwise_and(keys, 2**_SORT_BITS - 1, out=out)
         out += slots.start
         keys >>= _SORT_BITS
-        ranks_of(out)[:] = keys  # the cast drops the node
+        ordinals_of(out)[:] = keys  # the cast drops the node
 
     jobs = [
         (columns, nodes, slots)
         for nodes, slots in segments.ranges(SORT_SLOTS)
-        for columns in workers.chunks(len(ranks), slots.stop - slots.start)
+        for columns in workers.chunks(len(ordinals), slots.stop - slots.start)
     ]
     workers.map(sort, jobs)
     return cells

@@ -9,6 +9,7 @@ from gputree.backends.tuning import Tuning
 class CudaBackend(CudaFitPasses, CudaPredictPasses, Backend):
     tuning = Tuning(
         waits_are_free=False,
+        uses_host_memory=False,
         partitions_in_place=False,
         copy_bytes=0,
         few_values=0,

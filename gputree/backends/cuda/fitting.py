@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputree.backends.base import MISSING_RANK, FitPasses, Scheduler, even_slices
+from gputree.backends.base import MISSING_ORDINAL, FitPasses, Scheduler, even_slices
 from gputree.backends.channels import Channels
 from gputree.backends.cuda.kernels import (
     HISTOGRAM_ROWS,
@@ -113,16 +113,16 @@ class CudaFitPasses(CudaMemory, Scheduler, FitPasses):
         order = keys.reshape(-1).argsort()
         if len(keys) > 1:
             order = order.take((order // n_rows).argsort())
-        ascending, ranks = keys.take(order), xp.zeros(keys.size, dtype=np.int64)
-        ranks[1:] = ascending[1:] != ascending[:-1]
-        ranks = xp.where(ascending == np.iinfo(np.int64).max, MISSING_RANK, ranks.cumsum())
-        return (ranks << 32 | order % n_rows).reshape(keys.shape)
+        ascending, ordinals = keys.take(order), xp.zeros(keys.size, dtype=np.int64)
+        ordinals[1:] = ascending[1:] != ascending[:-1]
+        ordinals = xp.where(ascending == np.iinfo(np.int64).max, MISSING_ORDINAL, ordinals.cumsum())
+        return (ordinals << 32 | order % n_rows).reshape(keys.shape)
 
-    def sort_segments(self, segments: Segments, ranks: Int32s) -> Integers:
+    def sort_segments(self, segments: Segments, ordinals: Int32s) -> Integers:
         assert isinstance(segments, DeviceSegments)
         xp, n_slots = self.xp, segments.length
-        cells = ranks.astype(np.int64, order="C")
-        for part in self.chunks(len(ranks), n_slots):
+        cells = ordinals.astype(np.int64, order="C")
+        for part in self.chunks(len(ordinals), n_slots):
             own = cells[part]
             if len(own) == segments.count == 1:
                 own <<= 32

@@ -39,7 +39,7 @@ class CudaMemory(Memory):
         return copy
 
     def get(self, array: Array) -> Array:
-        return array.get()
+        return self.xp.asnumpy(array)
 
     def counts(self, *arrays: Integers | Mask) -> list[int]:
         return self.xp.stack([array.sum(dtype=np.int64) for array in arrays]).get().tolist()

@@ -44,6 +44,19 @@ class Objective(ABC):
         """This must not change the level."""
 
 
+class Regression(Objective):
+    """An objective of regression trees, which users choose by name."""
+
+    @staticmethod
+    def check_targets(y: Floats) -> None:
+        """Raise ValueError for finite targets (outputs, rows) that the objective cannot fit."""
+
+    @staticmethod
+    @abstractmethod
+    def held_out_losses(y: Floats, predicted: Floats) -> Floats:
+        """Each row's loss, on the host, for pruning by cross-validation."""
+
+
 def common_units(scale: Floats, power: int) -> tuple[Floats, Floats | None]:
     """The coarsest of the outputs' scales, and the factors that bring gains of this power to it."""
     if len(scale) == 1:

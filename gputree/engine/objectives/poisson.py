@@ -1,10 +1,13 @@
 """Half the Poisson deviance."""
 
+import numpy as np
+from scipy.special import kl_div
+
 from gputree.backends.channels import Channels
 from gputree.backends.gains import Candidates, Sides, real
 from gputree.engine.fixed_point import FixedPoint
 from gputree.engine.level import Level
-from gputree.engine.objectives.base import Objective, SumGain, Summary, common_units
+from gputree.engine.objectives.base import Regression, SumGain, Summary, common_units
 from gputree.engine.scorers.sums import SumScorer
 from gputree.portable_math import log, sum_outputs
 from gputree.typing import Floats, Mask
@@ -38,7 +41,18 @@ class PoissonGain(SumGain):
         return candidates.xp.maximum(gain, 0.0, out=gain), allowed
 
 
-class Poisson(Objective):
+class Poisson(Regression):
+    @staticmethod
+    def check_targets(y: Floats) -> None:
+        if float(y.min()) < 0:
+            raise ValueError("Some values of y are negative, which Poisson regression does not allow.")
+        if not bool((y.max(axis=1) > 0).all()):
+            raise ValueError("The sum of y is not positive, which Poisson regression needs.")
+
+    @staticmethod
+    def held_out_losses(y: Floats, predicted: Floats) -> Floats:
+        return kl_div(y, predicted + (predicted == 0) * y * np.finfo(np.float64).eps)
+
     def describe(self, level: Level) -> Summary:
         xp, segments, y = level.backend.xp, level.segments, level.targets
         low, high = segments.min(y), segments.max(y)

@@ -4,7 +4,7 @@ from gputree.backends.channels import Channels
 from gputree.backends.gains import Candidates, Sides, real
 from gputree.engine.fixed_point import FixedPoint
 from gputree.engine.level import Level
-from gputree.engine.objectives.base import Objective, SumGain, Summary, common_units
+from gputree.engine.objectives.base import Regression, SumGain, Summary, common_units
 from gputree.engine.scorers.sums import SumScorer
 from gputree.portable_math import scale_below, sum_outputs
 from gputree.typing import Floats, Mask
@@ -27,8 +27,12 @@ class QuadraticGain(SumGain):
         return gain, allowed
 
 
-class SquaredError(Objective):
+class SquaredError(Regression):
     """The amounts are the targets less a centre near their mean, which keeps sums precise as floats."""
+
+    @staticmethod
+    def held_out_losses(y: Floats, predicted: Floats) -> Floats:
+        return (y - predicted) ** 2
 
     def describe(self, level: Level) -> Summary:
         xp, segments, y = level.backend.xp, level.segments, level.targets

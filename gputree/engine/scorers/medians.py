@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gputree.backends.base import MISSING_CELL, MISSING_RANK, SLOT_MASK
+from gputree.backends.base import MISSING_CELL, MISSING_ORDINAL, SLOT_MASK
 from gputree.backends.channels import Channels, stack_totals
 from gputree.backends.gains import NO_GAIN, Missing, Sides, real
 from gputree.backends.segments import Segments
@@ -47,15 +47,18 @@ class MedianScorer(Scorer):
     """The channels' amounts are the targets less their node's median."""
 
     output_factors: Floats | None
-    ranks: Int32s
+    ordinals: Int32s
     """(outputs, slots): each target's place among the distinct targets of its node."""
-    by_rank: Floats
-    """(outputs, slots): the unweighted amount of rank ``r``, at the node's start plus ``r``."""
+    by_ordinal: Floats
+    """(outputs, slots): the unweighted amount of ordinal ``r``, at the node's start plus ``r``."""
 
     def take(self, segments: Segments, nodes: Integers, slots: Integers) -> Self:
         taken = super().take(segments, nodes, slots)
         taken.output_factors = take_nodes(self.output_factors, nodes)
-        taken.ranks, taken.by_rank = self.ranks.take(slots, axis=1), self.by_rank.take(slots, axis=1)
+        taken.ordinals, taken.by_ordinal = (
+            self.ordinals.take(slots, axis=1),
+            self.by_ordinal.take(slots, axis=1),
+        )
         return taken
 
     @property
@@ -91,15 +94,15 @@ class MedianScorer(Scorer):
         def medians_and_losses(output: int, needs: list[Integers]) -> tuple[list[Floats], list[Floats]]:
             sums, medians, losses = self.channels.amounts[output].take(slots), [], []
             running = running_sums(xp, sums)
-            reached = reach_weights(xp, self.ranks[output].take(slots), sums, weights, sets, needs)
+            reached = reach_weights(xp, self.ordinals[output].take(slots), sums, weights, sets, needs)
             for ranges, origin, weight, own in zip(sets, origins, set_weights, reached, strict=True):
-                medians.append(self.by_rank[output].take(origin + own.rank * (weight > 0)))
+                medians.append(self.by_ordinal[output].take(origin + own.ordinal * (weight > 0)))
                 above_less_below = real(ranges.total(running) - 2 * own.sum_below)
                 losses.append(above_less_below + medians[-1] * (2 * own.weight_below - weight))
             return medians, losses
 
         gain: Floats | float = 0.0
-        for output in range(len(self.ranks)):
+        for output in range(len(self.ordinals)):
             lower, (whole, left, right) = medians_and_losses(output, [(own + 1) // 2 for own in set_weights])
             part = whole.take(owner) - (left + right)
             gain = gain + (part if self.output_factors is None else part * at(self.output_factors[output]))
@@ -148,10 +151,12 @@ class MedianScorer(Scorer):
         return result
 
     def masks(self, goes_left: Mask, ignored: Mask | None, directions: Int8s | None) -> Floats:
-        ranks = (~goes_left).astype(np.int32)  # a column of two values, whose only cut is the mask
+        ordinals = (~goes_left).astype(np.int32)  # a column of two values, whose only cut is the mask
         if ignored is not None:
-            self.backend.xp.copyto(ranks, MISSING_RANK, where=ignored)
-        return self.scan(self.backend.sort_segments(self.segments, ranks), Missing.IGNORED, directions, False)
+            self.backend.xp.copyto(ordinals, MISSING_ORDINAL, where=ignored)
+        return self.scan(
+            self.backend.sort_segments(self.segments, ordinals), Missing.IGNORED, directions, False
+        )
 
     def _of_groups(self, groups: Groups, slots: Integers, starts: Integers, stops: Integers) -> _GroupRanges:
         by_pair = groups.by_pair

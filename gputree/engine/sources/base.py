@@ -134,12 +134,12 @@ def midpoint(xp: ArrayModule, neighbours: Floats) -> Floats:
     return xp.where(xp.isnan(high), np.inf, middle + 0.0)  # the sign of a zero would depend on row order
 
 
-def with_categories(xp: ArrayModule, rules: Rules, priority: int, listings: Sequence[Listing]) -> Rules:
-    """The rules, with these categories listed in those of one priority."""
+def with_categories(xp: ArrayModule, rules: Rules, rank: int, listings: Sequence[Listing]) -> Rules:
+    """The rules, with these categories listed in those of one rank."""
     if not listings:
         return rules
     node, code, goes_left = map(xp.concatenate, zip(*listings, strict=True))
-    keys = xp.concatenate([rules.category_keys, (node * len(rules.feature) + priority) << 32 | code])
+    keys = xp.concatenate([rules.category_keys, (node * len(rules.feature) + rank) << 32 | code])
     order = keys.argsort(kind="stable")
     sides = xp.concatenate([rules.category_left, goes_left])
     return replace(rules, category_keys=keys.take(order), category_left=sides.take(order))

@@ -27,16 +27,18 @@ class Resorted(SortedColumns):
 
     def cells(self, batch: Batch, picks: Picks) -> Integers:
         backend, segments, drawn = batch.backend, batch.segments, self._drawn
-        ranks = self.columns.ranks(backend)
+        ordinals = self.columns.ordinals(backend)
         if picks.span is not None:
-            return backend.sort_segments(segments, ranks[picks.span].take(batch.rows, axis=1))
+            return backend.sort_segments(segments, ordinals[picks.span].take(batch.rows, axis=1))
         if drawn is not None and drawn.batch is batch and len(picks.columns) == 1:
             # Each node's winning column is usually among those that were just sorted for it.
             matches = drawn.columns == picks.columns
             if bool(matches.any(axis=0).all()):
                 starts = segments.spread(matches.argmax(axis=0) * segments.length)
                 return backend.gather(drawn.cells, starts + backend.xp.arange(segments.length))[None]
-        own_ranks = backend.gather(ranks, segments.spread(picks.columns * ranks.shape[1]) + batch.rows)
-        cells = backend.sort_segments(segments, own_ranks)
+        own_ordinals = backend.gather(
+            ordinals, segments.spread(picks.columns * ordinals.shape[1]) + batch.rows
+        )
+        cells = backend.sort_segments(segments, own_ordinals)
         self._drawn = drawn or _Drawn(batch, picks.columns, cells)
         return cells
