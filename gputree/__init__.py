@@ -20,9 +20,8 @@ from gputree.tree import (
     plot_pruning,
     plot_tree,
 )
+from gputree.versions import __version__ as __version__
 from gputree.versions import show_versions
-
-__version__ = "0.1.0"
 
 __all__ = [
     "DecisionTreeClassifier",

@@ -3,15 +3,16 @@
 import platform
 from importlib import metadata
 
-import gputree
 from gputree.backends.cpu.threads import thread_count
 from gputree.backends.devices import DeviceError, open_gpu
 from gputree.memory import format_bytes
 
+__version__ = "0.1.0"
+
 
 def versions() -> dict[str, str]:
     """What ``show_versions`` prints."""
-    report = {"gputree": gputree.__version__}
+    report = {"gputree": __version__}
     report |= {
         package: metadata.version(package) for package in ("numpy", "scipy", "scikit-learn", "narwhals")
     }
@@ -32,6 +33,14 @@ def versions() -> dict[str, str]:
 
 
 def show_versions() -> None:
-    """Print the versions of gputree and its dependencies, and the devices, or why no GPU can be used."""
+    """Print the versions of gputree and its dependencies, and the devices, or why no GPU can be used.
+
+    Examples
+    --------
+    >>> import gputree
+    >>> gputree.show_versions()  # doctest: +ELLIPSIS
+         gputree: ...
+           numpy: ...
+    """
     for name, text in versions().items():
         print(f"{name:>12}: {text}")

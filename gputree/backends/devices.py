@@ -25,7 +25,17 @@ _INSTALL = "Install gputree with the extra cuda12 or cuda13, whichever the NVIDI
 
 
 class DeviceError(RuntimeError):
-    """The GPU that was asked for cannot be used."""
+    """The GPU that was asked for cannot be used. The message says why.
+
+    Examples
+    --------
+    >>> import gputree
+    >>> try:
+    ...     gputree.DecisionTreeRegressor(device="cuda:99").fit([[0], [1]], [0, 1])
+    ... except gputree.DeviceError:
+    ...     print("There is no such GPU.")
+    There is no such GPU.
+    """
 
 
 class _NoGpuError(DeviceError):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from numbers import Real
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,11 +13,14 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from gputree.backends.base import Backend
 from gputree.data.arrays import device_of
 from gputree.engine.objectives import Poisson
-from gputree.estimators.base import Classifier, Problem, Regressor
-from gputree.estimators.boosting_base import BOOSTING_CONSTRAINTS, Boosting
+from gputree.estimators.boosting_base import Boosting
+from gputree.estimators.classifier import Classifier
+from gputree.estimators.declaring import public_estimator
+from gputree.estimators.regressor import Regressor
 from gputree.model.ensemble import Ensemble
 from gputree.training.boosting import losses, robust_losses
 from gputree.training.boosting.losses import Floats, Targets
+from gputree.training.problem import Problem
 
 _REGRESSION_LOSSES: dict[str, Callable[[float], losses.Loss]] = {
     "squared_error": lambda alpha: losses.SquaredErrorLoss(),
@@ -28,92 +31,34 @@ _REGRESSION_LOSSES: dict[str, Callable[[float], losses.Loss]] = {
 }
 
 
+@public_estimator
 class GradientBoostingRegressor(Regressor, Boosting):
     """Boosted regression trees that grow on a GPU or, with the same result, on the CPU.
 
-    Parameters that are not listed here shape each tree, as in ``DecisionTreeRegressor``.
-
     Parameters
     ----------
-    loss : {"squared_error", "absolute_error", "huber", "quantile", "poisson"}, default="squared_error"
-    alpha : float, default=0.9
+    loss : {"squared_error", "absolute_error", "huber", "quantile", "poisson"}
+        What to predict: the mean, the median, a mean that resists outliers, a quantile, or a mean count.
+    alpha : float
         The quantile to predict, or for "huber" the share of the residuals that count as squares.
-    learning_rate : float, default=0.1
-        The factor on each tree's values.
-    n_estimators : int, default=100
-        The most rounds.
-    subsample : float, default=1.0
-        The share of the rows that each round draws, without replacement.
-    l2_regularization : float, default=0.0
-        Added to a node's weighted sum of Hessians, in its gain and its Newton step.
-    init : "zero" or None, default=None
-        None starts from the best constant.
-    n_iter_no_change : int, default=None
-        If given, some rows are held out, and the fit ends once this many rounds in a row have not improved
-        their loss. The model keeps the rounds up to the one with the least held-out loss.
-    validation_fraction : float, default=0.1
-        The share of the rows to hold out.
-    tol : float, default=1e-4
-        The least improvement that counts, as a share of the best held-out loss so far.
-    warm_start : bool, default=False
-        Whether ``fit`` adds rounds to the fitted model, up to ``n_estimators``.
 
-    Attributes
-    ----------
-    estimators_ : ndarray of DecisionTreeRegressor of shape (n_estimators_, n_trees_per_iteration_)
-    n_estimators_, n_trees_per_iteration_, max_features_ : int
-    start_ : ndarray of shape (n_trees_per_iteration_,)
-        The raw score before the first round.
-    train_score_ : ndarray of shape (n_estimators_,)
-        The mean loss after each round, on the rows that it drew.
-    validation_score_ : ndarray of shape (n_estimators_,)
-        With ``n_iter_no_change``, the same on the held-out rows.
-    oob_scores_, oob_improvement_ : ndarray of shape (n_estimators_,)
-        With ``subsample``, the same on the rows that the round did not draw, and how much it lowered that.
-    oob_score_ : float
-        The last of ``oob_scores_``.
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from gputree.ensemble import GradientBoostingRegressor
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> model = GradientBoostingRegressor(loss="quantile", alpha=0.9, n_estimators=20).fit(X, y)
+    >>> round(float((y <= model.predict(X)).mean()), 1)
+    0.9
     """
 
-    _parameter_constraints: ClassVar = BOOSTING_CONSTRAINTS | {
+    loss: str = "squared_error"
+    alpha: float = 0.9
+
+    _parameter_constraints: ClassVar = {
         "loss": [StrOptions(set(_REGRESSION_LOSSES))],
         "alpha": [Interval(Real, 0, 1, closed="neither")],
     }
-    alpha: float
-
-    def __init__(
-        self,
-        *,
-        loss: str = "squared_error",
-        learning_rate: float = 0.1,
-        n_estimators: int = 100,
-        subsample: float = 1.0,
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_depth: int | None = 3,
-        min_impurity_decrease: float = 0.0,
-        init: str | None = None,
-        random_state: Any = None,
-        max_features: float | str | None = None,
-        alpha: float = 0.9,
-        verbose: int = 0,
-        max_leaf_nodes: int | None = None,
-        warm_start: bool = False,
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int | None = None,
-        tol: float = 1e-4,
-        ccp_alpha: float = 0.0,
-        l2_regularization: float = 0.0,
-        categorical_features: Any = "from_dtype",
-        handle_unknown: str = "missing",
-        regularize_categories: bool = True,
-        missing: str = "learn",
-        max_surrogates: int = 5,
-        max_bins: int | None = None,
-        device: str = "auto",
-        n_jobs: int | None = None,
-    ) -> None:
-        self._keep_parameters(locals())
 
     def _loss(self, problem: Problem) -> losses.Loss:
         return _REGRESSION_LOSSES[self.loss](float(self.alpha))
@@ -126,66 +71,40 @@ class GradientBoostingRegressor(Regressor, Boosting):
         # The Poisson loss needs a positive count among the training rows. Other losses have one group.
         return (y > (0 if self.loss == "poisson" else np.inf)).astype(np.int32)
 
-    def staged_predict(self, X: Any) -> Iterator[Floats]:
+    def staged_predict(self, X: object) -> Iterator[Floats]:
         """Yield the prediction for X after each round."""
         yield from map(self._values, self._stages(X))
 
-    def apply(self, X: Any) -> NDArray[np.integer]:
+    def apply(self, X: object) -> NDArray[np.integer]:
         """The leaf that each row of X reaches in each tree, in shape (n_rows, n_estimators_)."""
         return self._predict_with(X, Ensemble.leaves)
 
 
+@public_estimator
 class GradientBoostingClassifier(Classifier, Boosting):
     """Boosted trees for two or more classes, which grow on a GPU or, with the same result, on the CPU.
 
-    A round grows one tree for two classes, and otherwise one for each class. The other parameters and
-    attributes are those of ``GradientBoostingRegressor``.
-
     Parameters
     ----------
-    loss : {"log_loss"}, default="log_loss"
+    loss : {"log_loss"}
+        Minus the logarithm of the probability of each row's class. A round grows one tree for two classes,
+        and otherwise one for each class.
 
-    Attributes
-    ----------
-    classes_ : ndarray of shape (n_classes_,)
-    n_classes_ : int
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from gputree.ensemble import GradientBoostingClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = GradientBoostingClassifier(n_estimators=10).fit(X, y)
+    >>> model.predict(X[[0, 50, 100]])
+    array([0, 1, 2])
+    >>> model.estimators_.shape
+    (10, 3)
     """
 
-    _parameter_constraints: ClassVar = BOOSTING_CONSTRAINTS | {"loss": [StrOptions({"log_loss"})]}
+    loss: str = "log_loss"
 
-    def __init__(
-        self,
-        *,
-        loss: str = "log_loss",
-        learning_rate: float = 0.1,
-        n_estimators: int = 100,
-        subsample: float = 1.0,
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_depth: int | None = 3,
-        min_impurity_decrease: float = 0.0,
-        init: str | None = None,
-        random_state: Any = None,
-        max_features: float | str | None = None,
-        verbose: int = 0,
-        max_leaf_nodes: int | None = None,
-        warm_start: bool = False,
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int | None = None,
-        tol: float = 1e-4,
-        ccp_alpha: float = 0.0,
-        l2_regularization: float = 0.0,
-        categorical_features: Any = "from_dtype",
-        handle_unknown: str = "missing",
-        regularize_categories: bool = True,
-        missing: str = "learn",
-        max_surrogates: int = 5,
-        max_bins: int | None = None,
-        device: str = "auto",
-        n_jobs: int | None = None,
-    ) -> None:
-        self._keep_parameters(locals())
+    _parameter_constraints: ClassVar = {"loss": [StrOptions({"log_loss"})]}
 
     def _loss(self, problem: Problem) -> losses.Loss:
         assert problem.classes is not None
@@ -213,25 +132,25 @@ class GradientBoostingClassifier(Classifier, Boosting):
     def _decisions(raw: Floats) -> Floats:
         return raw[:, 0] if raw.shape[1] == 1 else raw
 
-    def decision_function(self, X: Any) -> Floats:
+    def decision_function(self, X: object) -> Floats:
         """The raw scores: the log-odds of ``classes_[1]``, or with more classes a column for each."""
         return self._decisions(self._predict_with(X, Ensemble.raw))
 
-    def staged_decision_function(self, X: Any) -> Iterator[Floats]:
+    def staged_decision_function(self, X: object) -> Iterator[Floats]:
         """Yield the raw scores for X after each round."""
         yield from map(self._decisions, self._stages(X, linked=False))
 
-    def staged_predict_proba(self, X: Any) -> Iterator[Floats]:
+    def staged_predict_proba(self, X: object) -> Iterator[Floats]:
         """Yield the probabilities for X after each round."""
         yield from self._stages(X)
 
-    def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
+    def staged_predict(self, X: object) -> Iterator[np.ndarray]:
         """Yield the predicted classes for X after each round."""
         for raw in self._stages(X, linked=False):
             with device_of(raw):
                 indices = self._highest(raw)
             yield self._labels(indices)
 
-    def apply(self, X: Any) -> NDArray[np.integer]:
+    def apply(self, X: object) -> NDArray[np.integer]:
         """The leaf that each row reaches in each tree, in shape (n_rows, *estimators_.shape)."""
         return self._predict_with(X, Ensemble.leaves).reshape(-1, *self.estimators_.shape)

@@ -7,41 +7,28 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import DataConversionWarning
-from sklearn.utils._param_validation import HasMethods, Hidden, Interval, StrOptions
 
 from gputree.backends.base import Backend
 from gputree.backends.devices import run_predict
 from gputree.data.arrays import array_module, device_of
-from gputree.engine import Settings
-from gputree.estimators.base import Model, Problem, data_attributes
-from gputree.estimators.parameters import SHARED_CONSTRAINTS, draw_seed, settings_of
+from gputree.estimators.base import Model
+from gputree.estimators.boosting_parameters import BoostingParameters
+from gputree.estimators.declaring import documented_methods
+from gputree.estimators.members import make_members
+from gputree.estimators.parameters import draw_seed, settings_of
 from gputree.estimators.progress import progress_bar
 from gputree.estimators.tree import DecisionTreeRegressor
-from gputree.model.ensemble import Ensemble, Link, apply_link
-from gputree.model.tree import Tree
+from gputree.model.ensemble import Ensemble, apply_link
 from gputree.training.boosting.losses import Floats, Loss, Targets
 from gputree.training.boosting.rounds import Booster, RoundSettings, ScoredRows
 from gputree.training.boosting.sampling import Rows, hold_out
+from gputree.training.problem import Problem
 
-BOOSTING_CONSTRAINTS: dict[str, list] = {
-    name: valid for name, valid in SHARED_CONSTRAINTS.items() if name not in ("splitter", "monotonic_cst")
-} | {
-    "learning_rate": [Interval(Real, 0, None, closed="left")],
-    "n_estimators": [Interval(Integral, 1, None, closed="left")],
-    "subsample": [Interval(Real, 0, 1, closed="right")],
-    "init": [StrOptions({"zero"}), None, Hidden(HasMethods("fit"))],  # refused later, with the reason
-    "warm_start": ["boolean"],
-    "validation_fraction": [Interval(Real, 0, 1, closed="neither")],
-    "n_iter_no_change": [Interval(Integral, 1, None, closed="left"), None],
-    "tol": [Interval(Real, 0, None, closed="left")],
-    "l2_regularization": [Interval(Real, 0, None, closed="left")],
-}
 _HISTORIES = ("train_score_", "oob_scores_", "oob_improvement_", "validation_score_")
 _FIXED_WHEN_WARM = ("loss", "alpha", "learning_rate", "missing", "max_surrogates")
 
@@ -59,30 +46,46 @@ def _scored_rows(backend: Backend, problem: Problem) -> ScoredRows:
     return ScoredRows(backend, problem.X, problem.targets[0], problem.weights)
 
 
-class Boosting(Model):
-    """The base of the boosted estimators. It turns parameters into rounds, and rounds into attributes."""
+@documented_methods
+class Boosting(BoostingParameters, Model):
+    """The base of the boosted estimators. It turns parameters into rounds, and rounds into attributes.
 
-    _parameter_constraints: ClassVar = BOOSTING_CONSTRAINTS
+    Parameters
+    ----------
+    y : array-like of shape (n_rows,)
+        The labels or numbers to predict.
+
+    Attributes
+    ----------
+    estimators_ : ndarray of DecisionTreeRegressor of shape (n_estimators_, n_trees_per_iteration_)
+        The fitted trees, with a row for each round.
+    n_estimators_ : int
+        The number of rounds that were kept.
+    n_trees_per_iteration_ : int
+        The number of classes if there are three or more, and otherwise 1.
+    start_ : ndarray of shape (n_trees_per_iteration_,)
+        The raw score before the first round.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each feature's share of the total decrease in loss.
+    max_features_ : int
+        The number of features that ``max_features`` stood for.
+    train_score_ : ndarray of shape (n_estimators_,)
+        The mean loss after each round, on the rows that it drew.
+    validation_score_ : ndarray of shape (n_estimators_,)
+        With ``n_iter_no_change``, the same on the held-out rows.
+    oob_scores_ : ndarray of shape (n_estimators_,)
+        With ``subsample``, the same on the rows that the round did not draw.
+    oob_improvement_ : ndarray of shape (n_estimators_,)
+        With ``subsample``, how much each round lowered the loss of those rows.
+    oob_score_ : float
+        The last of ``oob_scores_``.
+    """
+
+    _family = "GradientBoosting"
     loss: str
-    learning_rate: float
-    n_estimators: int
-    subsample: float
-    init: Any
-    warm_start: bool
-    validation_fraction: float
-    n_iter_no_change: int | None
-    tol: float
-    l2_regularization: float
-    ccp_alpha: float
-    random_state: Any
-    verbose: Any
     estimators_: np.ndarray
     n_estimators_: int
     start_: np.ndarray
-    _link_: Link
-    _seed_: int
-    _fixed_: dict[str, Any]
-    """The fit's values of the parameters that a warm start must not change."""
 
     @abstractmethod
     def _loss(self, problem: Problem) -> Loss: ...
@@ -95,16 +98,8 @@ class Boosting(Model):
     def _strata(self, y: Targets) -> NDArray[np.int32]:
         """Each row's group, such as its class. Rows are held out from each group in proportion."""
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Boost the trees.
-
-        Parameters
-        ----------
-        X : array, sparse matrix, DataFrame or CUDA array of shape (n_rows, n_features)
-        y : array-like of shape (n_rows,)
-        sample_weight : array-like of shape (n_rows,), default=None
-            Rows of weight 0 are left out.
-        """
+    def fit(self, X: object, y: object, sample_weight: object = None) -> Self:
+        """Boost the trees."""
         is_warm = self.__sklearn_is_fitted__() and self.warm_start
         problem = (self._warm_problem if is_warm else self._problem)(X, y, sample_weight)
         name = type(self).__name__
@@ -122,10 +117,7 @@ class Boosting(Model):
         job = partial(self._boost, problem, loss, self._round_settings(problem, is_warm), is_warm)
         return self._run(problem, job, loss.n_scores)
 
-    def _fixed_parameters(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _FIXED_WHEN_WARM if hasattr(self, name)}
-
-    def _warm_problem(self, X: Any, y: Any, sample_weight: Any) -> Problem:
+    def _warm_problem(self, X: object, y: object, sample_weight: object) -> Problem:
         """The data, encoded as the earlier trees expect it."""
         problem = self._encode_for_warm_start(X, self._problem(X, y, sample_weight))
         if self.n_estimators < self.n_estimators_:
@@ -133,9 +125,8 @@ class Boosting(Model):
                 f"With warm_start, n_estimators={self.n_estimators} must be at least the "
                 f"{self.n_estimators_} rounds already fitted."
             )
-        if changed := [
-            name for name, value in self._fixed_parameters().items() if value != self._fixed_[name]
-        ]:
+        now, before = self._parameters(), self._fit_record.parameters
+        if changed := [name for name in _FIXED_WHEN_WARM if now.get(name) != before.get(name)]:
             raise ValueError(f"With warm_start, {' and '.join(changed)} must stay as in the first fit.")
         if problem.classes and not np.array_equal(problem.classes[0], known := vars(self)["classes_"]):
             raise ValueError(f"With warm_start, y must hold the classes {known}, not {problem.classes[0]}.")
@@ -152,7 +143,7 @@ class Boosting(Model):
             ccp_alpha=float(self.ccp_alpha),
             patience=self.n_iter_no_change,
             tol=float(self.tol),
-            seed=self._seed_ if is_warm else draw_seed(self.random_state, samples),
+            seed=draw_seed(self._fit_record.seed if is_warm else self.random_state, samples),
         )
 
     def _divide(
@@ -172,7 +163,7 @@ class Boosting(Model):
 
     def _boost(
         self, problem: Problem, loss: Loss, rounds: RoundSettings, is_warm: bool, backend: Backend
-    ) -> dict[str, Any]:
+    ) -> dict[str, object]:
         """Fit on one device, and return the fitted attributes."""
         n_given = len(problem.X)
         problem, held_out = self._divide(backend, problem, rounds)
@@ -193,36 +184,24 @@ class Boosting(Model):
         with progress_bar(self.verbose, rounds.n_rounds, "round") as report:
             booster.run(start, [member.tree_ for member in earlier], recorded, report)
 
-        members = earlier + self._members(booster.trees, problem, settings, backend)
+        template = DecisionTreeRegressor._taking(self._parameters())
+        trees, seeds = booster.trees, [self.random_state] * len(booster.trees)
+        members = earlier + make_members(
+            template, replace(problem, classes=None), backend.name, trees, seeds, self.loss
+        )
         estimators = np.fromiter(members, object, len(members)).reshape(-1, loss.n_scores)
         if booster.stopping:
             estimators = estimators[: booster.stopping.n_best_rounds].copy()
         return self._histories(booster, len(recorded), len(estimators)) | {
+            **self._described(problem, link=loss.link, seed=rounds.seed),
             "estimators_": estimators,
             "n_estimators_": len(estimators),
             "n_trees_per_iteration_": loss.n_scores,
             "max_features_": settings.max_features or table.n_features,
             "start_": start,
-            "_link_": loss.link,
-            "_seed_": rounds.seed,
-            "_fixed_": self._fixed_parameters(),
         }
 
-    def _members(
-        self, trees: list[Tree], problem: Problem, settings: Settings, backend: Backend
-    ) -> list[DecisionTreeRegressor]:
-        """Each tree as a fitted estimator, for ``estimators_``."""
-        own = self.get_params(deep=False)
-        parameters = {name: own[name] for name in DecisionTreeRegressor().get_params() if name in own}
-        fitted = data_attributes(replace(problem, classes=None)) | {
-            "device_": backend.name,
-            "max_features_": settings.max_features or problem.schema.n_features,
-        }
-        if self.loss != "squared_error":  # pictures name a tree's impurity after its criterion
-            fitted["_fitted_with_"] = {"criterion": self.loss}
-        return [DecisionTreeRegressor(**parameters)._set_fitted(fitted | {"tree_": tree}) for tree in trees]
-
-    def _histories(self, booster: Booster, n_earlier: int, n_kept: int) -> dict[str, Any]:
+    def _histories(self, booster: Booster, n_earlier: int, n_kept: int) -> dict[str, object]:
         """Each score for every round that is kept, with NaN for the rounds that did not measure it."""
         histories: dict[str, Any] = {}
         for name in _HISTORIES:
@@ -239,9 +218,10 @@ class Boosting(Model):
 
     def _make_ensemble(self) -> Ensemble:
         trees = tuple(member.tree_ for member in self.estimators_.ravel())
-        return Ensemble(trees, self.start_, float(self._fixed_["learning_rate"]), self._link_)
+        record = self._fit_record
+        return Ensemble(trees, self.start_, float(record.parameters["learning_rate"]), record.link)
 
-    def _stages(self, X: Any, linked: bool = True) -> Iterator[Floats]:
+    def _stages(self, X: object, linked: bool = True) -> Iterator[Floats]:
         """The predictions or raw scores after each round, summed in the order that ``predict`` sums them."""
         ensemble, width = self._ensemble, len(self.start_)
         matrix = self._encode(X)

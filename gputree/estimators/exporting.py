@@ -1,13 +1,21 @@
 """The methods that hand a fitted model to other systems."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
+
+from numpy.typing import DTypeLike
+from sklearn.base import BaseEstimator
+
+from gputree.model.fitted import HasFittedModel
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
 
 
 class Exports:
     """Each export sends every row to the model's own leaf, or raises ``ValueError`` with the reason."""
 
-    def to_sklearn(self) -> Any:
+    def to_sklearn(self: HasFittedModel) -> BaseEstimator:
         """A fitted scikit-learn estimator with the same trees, for tools such as shap.
 
         scikit-learn's trees and forests round their input to float32. They agree with the model on every
@@ -17,9 +25,11 @@ class Exports:
         """
         from gputree.export.to_sklearn import to_sklearn
 
-        return to_sklearn(self)
+        return to_sklearn(self.__gputree_model__())
 
-    def to_onnx(self, dtype: Any = "float64", *, feature_names: Sequence[str] | None = None) -> Any:
+    def to_onnx(
+        self: HasFittedModel, dtype: DTypeLike = "float64", *, feature_names: Sequence[str] | None = None
+    ) -> "ModelProto":
         """The model as an ``onnx.ModelProto``. Needs the ``onnx`` extra, and onnxruntime 1.21 to run.
 
         A model of numbers alone takes one matrix ``X``; any other takes one vector for each column.
@@ -35,15 +45,15 @@ class Exports:
         """
         from gputree.export.to_onnx import to_onnx
 
-        return to_onnx(self, dtype, feature_names)
+        return to_onnx(self.__gputree_model__(), dtype, feature_names)
 
     def to_sql(
-        self,
+        self: HasFittedModel,
         output: str = "prediction",
         *,
         dialect: str | None = None,
         feature_names: Sequence[str] | None = None,
-    ) -> Any:
+    ) -> str | list:
         """The model as one SQL expression over a table's columns.
 
         Parameters
@@ -62,4 +72,4 @@ class Exports:
         """
         from gputree.export.to_sql import to_sql
 
-        return to_sql(self, output, dialect, feature_names)
+        return to_sql(self.__gputree_model__(), output, dialect, feature_names)

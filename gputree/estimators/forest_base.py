@@ -5,7 +5,8 @@ from __future__ import annotations
 import copy
 import warnings
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable
+from dataclasses import field
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -17,14 +18,22 @@ from sklearn.utils._param_validation import HasMethods, Interval, RealNotInt
 from gputree.backends.base import Backend
 from gputree.backends.cpu import CpuBackend
 from gputree.data import to_host
-from gputree.engine import Settings
-from gputree.engine.objectives import Objective
-from gputree.estimators.base import Model, data_attributes
-from gputree.estimators.parameters import draw_seed, settings_of
+from gputree.estimators.base import Model
+from gputree.estimators.criteria import CriterionParameters
+from gputree.estimators.declaring import documented_methods, parameter_group
+from gputree.estimators.members import make_members
+from gputree.estimators.parameters import (
+    PruningParameters,
+    SharedParameters,
+    at_least,
+    draw_seed,
+    settings_of,
+)
 from gputree.estimators.progress import progress_bar
 from gputree.estimators.tree import SingleTree
 from gputree.memory import explaining_shortage
 from gputree.model.ensemble import Ensemble
+from gputree.model.fitted import Bags
 from gputree.model.paths import path_matrix
 from gputree.model.tree import Tree
 from gputree.training.bags import Bag, tree_seeds
@@ -33,63 +42,90 @@ from gputree.training.forest import ForestPlan, Grower
 from gputree.training.out_of_bag import BaggedTree, predict_out_of_bag, require_room_for_out_of_bag
 from gputree.training.problem import Problem
 
-FOREST_CONSTRAINTS: dict[str, list] = {
-    "n_estimators": [Interval(Integral, 1, None, closed="left")],
-    "bootstrap": ["boolean"],
-    "oob_score": ["boolean", callable],
-    "warm_start": ["boolean"],
-    "max_samples": [
-        Interval(Integral, 1, None, closed="left"),
-        Interval(RealNotInt, 0, None, closed="neither"),
-        None,
-    ],
-    "client": [HasMethods(["scatter", "submit"]), None],
-}
-_NOT_FOR_TREES = ("class_weight", "random_state", "verbose")
+
+@parameter_group
+class ForestParameters(PruningParameters, SharedParameters):
+    """How many trees a forest has, and which rows each one gets.
+
+    Parameters
+    ----------
+    n_estimators : int
+        The number of trees.
+    bootstrap : bool
+        Whether each tree draws its rows with replacement, with the weights as chances.
+    max_samples : int, float or None
+        The number of draws, or their share of the total weight. None is the number of rows.
+    oob_score : bool or callable
+        Whether to score each row by the trees that did not draw it. A callable ``metric(y_true, y_pred)``
+        replaces accuracy or R2. For a classifier, it gets indices into ``classes_``.
+    warm_start : bool
+        Whether ``fit`` keeps the trees that it has, and adds to them.
+    client : distributed.Client or None
+        Grows the same forest on a Dask cluster. It is cloned with the model, but never pickled or saved.
+    """
+
+    n_estimators: int = field(default=100, kw_only=False)
+    bootstrap: bool = True
+    max_samples: float | None = None
+    oob_score: bool | Callable = False
+    warm_start: bool = False
+    client: Any = None
+    verbose: int = 0
+
+    _parameter_constraints: ClassVar = {
+        "n_estimators": [at_least(Integral, 1)],
+        "bootstrap": ["boolean"],
+        "max_samples": [at_least(Integral, 1), Interval(RealNotInt, 0, None, closed="neither"), None],
+        "oob_score": ["boolean", callable],
+        "warm_start": ["boolean"],
+        "client": [HasMethods(["scatter", "submit"]), None],
+    }
 
 
-class Forest(MultiOutputMixin, Model):
-    """Trees grown on samples of one table, whose predictions are averaged."""
+@documented_methods
+class Forest(CriterionParameters, ForestParameters, MultiOutputMixin, Model):
+    """Trees grown on samples of one table, whose predictions are averaged.
+
+    Attributes
+    ----------
+    estimators_ : list of DecisionTreeClassifier or DecisionTreeRegressor
+        The fitted trees.
+    estimator_ : DecisionTreeClassifier or DecisionTreeRegressor
+        Unfitted, with the trees' parameters.
+    estimators_samples_ : list of ndarray
+        The rows drawn for each tree, with repeats.
+    feature_importances_ : ndarray of shape (n_features,)
+        The mean of the trees' importances.
+    oob_score_ : float
+        With ``oob_score``, the score over the rows that some tree did not draw. NaN if weights kept so many
+        rows in every tree that it would mislead.
+    """
 
     _tree_class: ClassVar[type[SingleTree]]
-    _splitter: ClassVar[str]
-    _bags_: list[dict[str, Any]]
-    """The fields of each ``Bag``, with the ``seeds`` of the trees that drew from it. Warm starts add more."""
-    estimator_: Any
-    estimators_: list[Any]
-    missing: str
-    max_surrogates: int
-    n_estimators: int
-    bootstrap: bool
-    oob_score: Any
-    warm_start: bool
-    max_samples: float | None
-    ccp_alpha: float
-    random_state: Any
-    verbose: Any
-    client: Any = None
-
-    @abstractmethod
-    def _criterion(self, problem: Problem, settings: Settings) -> Objective: ...
+    criterion: str
+    estimator_: SingleTree
+    estimators_: list[SingleTree]
 
     @abstractmethod
     def _oob_attributes(
         self, targets: np.ndarray, means: np.ndarray, is_scored: np.ndarray
-    ) -> dict[str, Any]:
+    ) -> dict[str, object]:
         """The ``oob_`` attributes, from the targets (rows, outputs) and the fields of ``OutOfBag``."""
+
+    @property
+    def _splitter(self) -> str:
+        return "random" if self._family == "ExtraTrees" else "best"
 
     @property
     def _balances_draws(self) -> bool:
         return False
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: object, y: object, sample_weight: object = None) -> Self:
         """Grow the forest.
 
         Parameters
         ----------
-        X : array, sparse matrix, DataFrame or CUDA array of shape (n_rows, n_features)
-        y : array-like of shape (n_rows,) or (n_rows, n_outputs)
-        sample_weight : array-like of shape (n_rows,), default=None
+        sample_weight : array-like of shape (n_rows,) or None
             With ``bootstrap``, each row's chance of being drawn; otherwise its weight in every tree.
         """
         with explaining_shortage("Fitting the forest"):
@@ -99,26 +135,26 @@ class Forest(MultiOutputMixin, Model):
                 problem = self._continued(problem, X)
             return self._add_trees(earlier, problem, self._plan(problem))
 
-    def _add_trees(self, earlier: list[Any], problem: Problem, plan: ForestPlan) -> Self:
+    def _add_trees(self, earlier: list[SingleTree], problem: Problem, plan: ForestPlan) -> Self:
         """Keep the ``earlier`` members, and grow as many more as make ``n_estimators``."""
         if self.oob_score:
             require_room_for_out_of_bag(problem)
         settings = plan.settings
         samples = self.bootstrap or settings.random_cuts or settings.max_features is not None
         seeds = tree_seeds(draw_seed(self.random_state, samples), len(earlier), self.n_estimators)
-        bags = _with_bag(self._bags_ if earlier else [], plan.bag, seeds)
+        bags = _with_bag(self._fit_record.bags if earlier else [], plan.bag, seeds)
+        not_passed = {"class_weight": None, "random_state": None, "verbose": False}
+        template = self._tree_class._taking(self._parameters() | not_passed | {"splitter": self._splitter})
 
-        def attributes(backend: Backend, data: Problem, device: str, trees: list[Tree]) -> dict[str, Any]:
-            template = self._template()
-            shared = vars(template) | data_attributes(problem)
-            shared |= {"device_": device, "max_features_": settings.max_features or problem.schema.n_features}
-            members = earlier + [self._member(shared, *own) for own in zip(trees, seeds, strict=True)]
-            fitted = {"device_": device, "estimator_": template, "estimators_": members, "_bags_": bags}
+        def attributes(backend: Backend, data: Problem, device: str, trees: list[Tree]) -> dict[str, object]:
+            members = earlier + make_members(template, problem, device, trees, seeds, self.criterion)
+            fitted = self._described(problem, bags=bags)
+            fitted |= {"device_": device, "estimator_": template, "estimators_": members}
             return fitted | (self._out_of_bag(backend, data, members, bags) if self.oob_score else {})
 
         with progress_bar(self.verbose, len(seeds), "tree") as report:
 
-            def job(backend: Backend) -> dict[str, Any]:
+            def job(backend: Backend) -> dict[str, object]:
                 grower = Grower(backend, problem, plan)
                 return attributes(backend, grower.data, backend.name, grower.grow(backend, seeds, report))
 
@@ -130,7 +166,7 @@ class Forest(MultiOutputMixin, Model):
                 else (self.device_, [])
             )
         with CpuBackend(self.n_jobs) as backend:
-            return self._set_fitted(data_attributes(problem) | attributes(backend, problem, device, trees))
+            return self._set_fitted(attributes(backend, problem, device, trees))
 
     def _plan(self, problem: Problem) -> ForestPlan:
         n_rows = len(problem.X)
@@ -146,7 +182,7 @@ class Forest(MultiOutputMixin, Model):
         criterion = self._criterion(problem, settings)
         return ForestPlan(settings, criterion, bag, self._balances_draws, float(self.ccp_alpha))
 
-    def _continued(self, problem: Problem, X: Any) -> Problem:
+    def _continued(self, problem: Problem, X: object) -> Problem:
         """The problem of a warm start, in the codes that the earlier trees know."""
         n_earlier = len(self.estimators_)
         if self.n_estimators < n_earlier:
@@ -159,7 +195,7 @@ class Forest(MultiOutputMixin, Model):
             )
         if (self.missing, self.max_surrogates) != (self.estimator_.missing, self.estimator_.max_surrogates):
             raise ValueError("missing and max_surrogates cannot change in a warm start.")
-        if self.oob_score and any(bag["n_rows"] != len(problem.X) for bag in self._bags_):
+        if self.oob_score and any(bag["n_rows"] != len(problem.X) for bag in self._fit_record.bags):
             raise ValueError("oob_score with warm_start needs the same rows in every fit.")
         if self.n_estimators == n_earlier:
             warnings.warn(
@@ -167,27 +203,13 @@ class Forest(MultiOutputMixin, Model):
             )
         return self._encode_for_warm_start(X, problem)
 
-    def _template(self) -> SingleTree:
-        template = self._tree_class()
-        passed = {name: getattr(self, name, None) for name in vars(template) if name not in _NOT_FOR_TREES}
-        template.__dict__.update(passed, splitter=self._splitter)
-        return template
-
-    def _member(self, shared: dict[str, Any], tree: Tree, seed: int) -> SingleTree:
-        member = object.__new__(self._tree_class)
-        member.__dict__.update(shared, tree_=tree, random_state=seed)
-        return member
-
     def _out_of_bag(
-        self, backend: Backend, data: Problem, members: Sequence[Any], bags: list[dict[str, Any]]
-    ) -> dict[str, Any]:
-        bagged = [
-            BaggedTree(member.tree_, bag, member.random_state)
-            for member, bag in zip(members, _bags_of(members, bags), strict=True)
-        ]
-        return self._oob_attributes(to_host(data.targets).T, *predict_out_of_bag(backend, data, bagged))
+        self, backend: Backend, data: Problem, members: list[SingleTree], bags: Bags
+    ) -> dict[str, object]:
+        means = predict_out_of_bag(backend, data, _bagged(members, bags))
+        return self._oob_attributes(to_host(data.targets).T, *means)
 
-    def _oob_score(self, default: Any, actual: np.ndarray, predicted: np.ndarray) -> float:
+    def _oob_score(self, default: Callable, actual: np.ndarray, predicted: np.ndarray) -> float:
         if not len(actual):
             return np.nan
         metric = self.oob_score if callable(self.oob_score) else default
@@ -196,11 +218,11 @@ class Forest(MultiOutputMixin, Model):
     def _make_ensemble(self) -> Ensemble:
         return Ensemble(tuple(member.tree_ for member in self.estimators_))
 
-    def apply(self, X: Any) -> np.ndarray:
+    def apply(self, X: object) -> np.ndarray:
         """The number of the leaf that each row of X reaches in each tree, in shape (n_rows, n_estimators)."""
         return self._predict_with(X, Ensemble.leaves)
 
-    def decision_path(self, X: Any) -> tuple[sparse.csr_matrix, np.ndarray]:
+    def decision_path(self, X: object) -> tuple[sparse.csr_matrix, np.ndarray]:
         """The indicator of the nodes that each row passes through, and each tree's first column in it."""
         leaves, trees = to_host(self.apply(X)), self._ensemble.trees
         paths = [path_matrix(tree, own) for tree, own in zip(trees, leaves.T, strict=True)]
@@ -216,11 +238,8 @@ class Forest(MultiOutputMixin, Model):
     def estimators_samples_(self) -> list[np.ndarray]:
         """The rows drawn for each tree, with repeats. They are drawn again at each access."""
         self._check_fitted()
-        bags = _bags_of(self.estimators_, self._bags_)
-        return [
-            bag.draw(np, member.random_state).astype(np.int32)
-            for member, bag in zip(self.estimators_, bags, strict=True)
-        ]
+        bagged = _bagged(self.estimators_, self._fit_record.bags)
+        return [each.bag.draw(np, each.seed).astype(np.int32) for each in bagged]
 
     def __len__(self) -> int:
         return len(self.estimators_)
@@ -241,19 +260,19 @@ class Forest(MultiOutputMixin, Model):
         return twin
 
 
-def _with_bag(bags: list[dict[str, Any]], bag: Bag, seeds: list[int]) -> list[dict[str, Any]]:
+def _with_bag(bags: Bags, bag: Bag, seeds: list[int]) -> Bags:
     """``bags`` with these trees added. An equal bag is stored once: its ``edges`` are as long as X."""
     if bags and all(np.array_equal(value, bags[-1][name]) for name, value in vars(bag).items()):
         bags, seeds = bags[:-1], bags[-1]["seeds"] + seeds
     return [*bags, vars(bag) | {"seeds": seeds}] if seeds else bags
 
 
-def _bags_of(members: Sequence[Any], bags: list[dict[str, Any]]) -> list[Bag]:
-    """The bag that each member drew from."""
-    by_seed: dict[int, Bag] = {}
+def _bagged(members: list[SingleTree], bags: Bags) -> list[BaggedTree]:
+    """Each member's tree, with the bag that it drew from."""
+    by_seed: dict[object, tuple[Bag, int]] = {}
     for entry in bags:
         bag = Bag(entry["n_rows"], entry["n_draws"], entry["edges"])
-        by_seed |= dict.fromkeys(entry["seeds"], bag)
+        by_seed |= {seed: (bag, seed) for seed in entry["seeds"]}
     if any(member.random_state not in by_seed for member in members):
         raise ValueError("estimators_ holds trees of another forest, whose samples this one does not know.")
-    return [by_seed[member.random_state] for member in members]
+    return [BaggedTree(member.tree_, *by_seed[member.random_state]) for member in members]

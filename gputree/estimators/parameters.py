@@ -1,8 +1,9 @@
 """The parameters that all estimators share: what is valid, and what they mean to the engine."""
 
 import math
+from collections.abc import Iterable
 from numbers import Integral, Real
-from typing import Any
+from typing import ClassVar
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -10,63 +11,130 @@ from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
 from gputree.data import Schema
 from gputree.engine import Settings
-
-SHARED_CONSTRAINTS: dict[str, list] = {
-    "splitter": [StrOptions({"best", "random"})],
-    "max_depth": [Interval(Integral, 1, None, closed="left"), None],
-    "min_samples_split": [
-        Interval(Integral, 2, None, closed="left"),
-        Interval(RealNotInt, 0, 1, closed="right"),
-    ],
-    "min_samples_leaf": [
-        Interval(Integral, 1, None, closed="left"),
-        Interval(RealNotInt, 0, 1, closed="neither"),
-    ],
-    "min_weight_fraction_leaf": [Interval(Real, 0, 0.5, closed="both")],
-    "max_features": [
-        Interval(Integral, 1, None, closed="left"),
-        Interval(RealNotInt, 0, 1, closed="right"),
-        StrOptions({"sqrt", "log2"}),
-        None,
-    ],
-    "random_state": ["random_state"],
-    "max_leaf_nodes": [Interval(Integral, 2, None, closed="left"), None],
-    "min_impurity_decrease": [Interval(Real, 0, None, closed="left")],
-    "ccp_alpha": [Interval(Real, 0, None, closed="left")],
-    "monotonic_cst": ["array-like", dict, None],
-    "categorical_features": [StrOptions({"from_dtype"}), "array-like", None],
-    "handle_unknown": [StrOptions({"missing", "error"})],
-    "regularize_categories": ["boolean"],
-    "missing": [StrOptions({"learn", "surrogate", "both"})],
-    "max_surrogates": [Interval(Integral, 0, None, closed="left")],
-    "max_bins": [Interval(Integral, 2, 2**16 - 1, closed="both"), None],
-    "device": [str],
-    "n_jobs": [
-        Interval(Integral, 1, None, closed="left"),
-        Interval(Integral, None, -1, closed="right"),
-        None,
-    ],
-    "verbose": ["verbose"],
-}
+from gputree.estimators.declaring import parameter_group
+from gputree.model.fitted import drawn_features
 
 
-def drawn_features(max_features: Any, n_features: int) -> int:
-    if max_features is None:
-        return n_features
-    if isinstance(max_features, str):
-        return max(1, int(math.sqrt(n_features) if max_features == "sqrt" else math.log2(n_features)))
-    return (
-        min(int(max_features), n_features)
-        if isinstance(max_features, Integral)
-        else max(1, int(max_features * n_features))
-    )
+def at_least(kind: type, least: int) -> Interval:
+    return Interval(kind, least, None, closed="left")
 
 
-def _rows(amount: Any, n_rows: int) -> int:
+@parameter_group
+class SharedParameters:
+    """The parameters of every estimator. In a forest or a boosted model, most apply to each tree.
+
+    Parameters
+    ----------
+    max_depth : int or None
+        The most splits above a leaf. None sets no limit.
+    min_samples_split : int or float
+        The fewest rows that a node needs to be split. A float is a share of all rows, rounded up.
+    min_samples_leaf : int or float
+        The fewest rows in a leaf. A float is a share of all rows, rounded up.
+    min_weight_fraction_leaf : float
+        The least share of the total weight in a leaf.
+    max_features : int, float, {"sqrt", "log2"} or None
+        How many features each node draws: a number, a share, or that function of their count. None takes
+        all. If none of them can split a node, it takes the next that can.
+    random_state : int, RandomState or None
+        Seeds every draw of rows, features and cuts, and breaks ties between features. None is a fixed seed
+        if the fit draws nothing, and NumPy's global state otherwise.
+    max_leaf_nodes : int or None
+        Grow the best splits first, up to this many leaves.
+    min_impurity_decrease : float
+        The least that a split must lower the impurity, times the node's share of the total weight.
+    categorical_features : "from_dtype", array-like or None
+        The columns to split into two sets of categories, by name, index or mask. "from_dtype" takes the
+        text and unordered category columns.
+    handle_unknown : {"missing", "error"}
+        Whether predictions score a category that ``fit`` did not see as a missing value, or raise
+        ``ValueError``. A known category in another dtype, letter case or padding is not unknown.
+    regularize_categories : bool
+        Keep columns of many categories from winning splits by chance. False gives the textbook search.
+    missing : {"learn", "surrogate", "both"}
+        "learn" tries the missing rows on each side of every split. "surrogate" chooses a split on the rows
+        that have the feature, and routes the others by the features that best mimic it, then to the
+        majority side. "both" uses the learned side where a node saw missing rows, and surrogates elsewhere.
+    max_surrogates : int
+        The most surrogates kept for a split, unless ``missing="learn"``.
+    max_bins : int or None
+        Cut only between this many bins (2 to 65,535) of each ordered feature. None tries every cut. Random
+        cuts take no notice of it.
+    device : str
+        "cpu", "cuda" or "cuda:N". "auto" takes a GPU, if there is one, for large data and for data that
+        lies on it. The model is the same on every device.
+    n_jobs : int or None
+        The number of CPU threads. None uses the cores that the process may use, up to ``OMP_NUM_THREADS``;
+        -1 uses them all, and -2 all but one. It does not change the model.
+    verbose : bool or int
+        Show a progress bar.
+    """
+
+    max_depth: int | None = None
+    min_samples_split: float = 2
+    min_samples_leaf: float = 1
+    min_weight_fraction_leaf: float = 0.0
+    max_features: float | str | None = None
+    random_state: int | np.random.RandomState | None = None
+    max_leaf_nodes: int | None = None
+    min_impurity_decrease: float = 0.0
+    categorical_features: str | Iterable | None = "from_dtype"
+    handle_unknown: str = "missing"
+    regularize_categories: bool = True
+    missing: str = "learn"
+    max_surrogates: int = 5
+    max_bins: int | None = None
+    device: str = "auto"
+    n_jobs: int | None = None
+    verbose: int = False
+
+    _parameter_constraints: ClassVar[dict[str, list]] = {
+        "max_depth": [at_least(Integral, 1), None],
+        "min_samples_split": [at_least(Integral, 2), Interval(RealNotInt, 0, 1, closed="right")],
+        "min_samples_leaf": [at_least(Integral, 1), Interval(RealNotInt, 0, 1, closed="neither")],
+        "min_weight_fraction_leaf": [Interval(Real, 0, 0.5, closed="both")],
+        "max_features": [
+            at_least(Integral, 1),
+            Interval(RealNotInt, 0, 1, closed="right"),
+            StrOptions({"sqrt", "log2"}),
+            None,
+        ],
+        "random_state": ["random_state"],
+        "max_leaf_nodes": [at_least(Integral, 2), None],
+        "min_impurity_decrease": [at_least(Real, 0)],
+        "categorical_features": [StrOptions({"from_dtype"}), "array-like", None],
+        "handle_unknown": [StrOptions({"missing", "error"})],
+        "regularize_categories": ["boolean"],
+        "missing": [StrOptions({"learn", "surrogate", "both"})],
+        "max_surrogates": [at_least(Integral, 0)],
+        "max_bins": [Interval(Integral, 2, 2**16 - 1, closed="both"), None],
+        "device": [str],
+        "n_jobs": [at_least(Integral, 1), Interval(Integral, None, -1, closed="right"), None],
+        "verbose": ["verbose"],
+    }
+
+
+@parameter_group
+class PruningParameters:
+    """The parameter of the estimators that do not choose for themselves how far to prune.
+
+    Parameters
+    ----------
+    ccp_alpha : float
+        The cost of a leaf: a tree is pruned to the smallest subtree that minimises the weighted mean
+        impurity of its leaves plus ``ccp_alpha`` times their number. 0 does not prune.
+    """
+
+    ccp_alpha: float = 0.0
+
+    _parameter_constraints: ClassVar[dict[str, list]] = {"ccp_alpha": [at_least(Real, 0)]}
+
+
+def _rows(amount: float, n_rows: int) -> int:
     return min(int(amount), n_rows + 1) if isinstance(amount, Integral) else math.ceil(amount * n_rows)
 
 
-def _monotonic(given: Any, schema: Schema) -> tuple[int, ...] | None:
+def _monotonic(given: dict | Iterable | None, schema: Schema) -> tuple[int, ...] | None:
     if given is None:
         return None
     if isinstance(given, dict):
@@ -87,7 +155,7 @@ def _monotonic(given: Any, schema: Schema) -> tuple[int, ...] | None:
     return tuple(directions.astype(int).tolist()) if directions.any() else None
 
 
-def settings_of(model: Any, schema: Schema, n_rows: int, random_cuts: bool = False) -> Settings:
+def settings_of(model: SharedParameters, schema: Schema, n_rows: int, random_cuts: bool = False) -> Settings:
     """The engine's settings for trees on ``n_rows`` rows."""
     n_drawn = drawn_features(model.max_features, schema.n_features)
     return Settings(
@@ -107,7 +175,7 @@ def settings_of(model: Any, schema: Schema, n_rows: int, random_cuts: bool = Fal
     )
 
 
-def draw_seed(random_state: Any, samples: bool) -> int:
+def draw_seed(random_state: object, samples: bool) -> int:
     """The seed of a fit. ``samples`` says whether the fit draws rows, features or cuts at random.
 
     If it does not, the seed only breaks ties, and ``random_state=None`` gives the same tree every time.

@@ -1,18 +1,38 @@
 """Saving, loading, pickling and copying."""
 
 import os
+from abc import ABC, abstractmethod
 from typing import Any, Self, SupportsIndex
 
-from sklearn.utils.validation import check_is_fitted
-
-from gputree.storage import new_model
+from gputree.model.fitted import FitRecord, FittedModel
 from gputree.storage.archive import write_archive
-from gputree.storage.names import is_public, lasting_attributes
 from gputree.storage.reader import read_file, read_pickle
+from gputree.storage.state import State, default_parameters, is_fitted_name, is_public, new_model
 from gputree.storage.writer import file_state, pickle_state
 
 
-class Persistent:
+class Persistent(ABC):
+    """Hands an estimator's state to ``gputree.storage``, and takes it back."""
+
+    _fit_record: FitRecord
+
+    @abstractmethod
+    def __gputree_model__(self) -> FittedModel: ...
+
+    def __gputree_state__(self) -> State:
+        held = vars(self).copy()
+        record = held.pop("_fit_record", None)
+        parameters = {name: held.pop(name) for name in default_parameters(type(self)) if name in held}
+        if "client" in parameters:  # a live connection
+            parameters["client"] = None
+        attributes = {name: held.pop(name) for name in list(held) if record and is_fitted_name(name)}
+        return State(parameters, attributes, record, held)
+
+    def __gputree_restore__(self, state: State) -> None:
+        vars(self).update({**state.parameters, **state.others, **state.attributes})
+        if state.record:
+            self._fit_record = state.record
+
     def save(self, path: str | os.PathLike) -> None:
         """Write the fitted model to one file, which ``gputree.load`` opens in this and any later release.
 
@@ -28,7 +48,7 @@ class Persistent:
         TypeError
             For a subclass, or for labels of a type that only a pickle can hold.
         """
-        check_is_fitted(self)
+        self.__gputree_model__()  # refuses an unfitted model
         write_archive(path, *file_state(self))
 
     def __getstate__(self) -> dict[str, Any]:
@@ -44,7 +64,7 @@ class Persistent:
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
-        vars(twin).update(lasting_attributes(self))
+        twin.__gputree_restore__(self.__gputree_state__())
         return twin
 
 
@@ -54,6 +74,7 @@ def load(path: str | os.PathLike) -> Any:
     Parameters
     ----------
     path : str or path-like
+        The file that ``save`` wrote.
 
     Returns
     -------
@@ -66,6 +87,13 @@ def load(path: str | os.PathLike) -> Any:
         If the file is truncated, damaged, not gputree's, inconsistent, or of a newer format.
     MemoryError
         If the model would not fit in memory.
+
+    Examples
+    --------
+    >>> import gputree
+    >>> gputree.DecisionTreeRegressor().fit([[0], [1]], [10, 20]).save("model.gputree")
+    >>> gputree.load("model.gputree").predict([[1]])
+    array([20.])
     """
     with open(path, "rb") as file:
         return read_file(file, os.fsdecode(path))

@@ -2,48 +2,76 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
-from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.sparse import csr_matrix
 from sklearn.base import MultiOutputMixin, clone
 from sklearn.utils import Bunch
-from sklearn.utils._param_validation import Interval, StrOptions, validate_params
+from sklearn.utils._param_validation import StrOptions, validate_params
 from sklearn.utils.metadata_routing import UNUSED
 
 from gputree.backends.base import Backend
 from gputree.data import Schema, to_host
 from gputree.engine import Root, Settings, grow
-from gputree.engine.objectives import CLASSIFICATION_CRITERIA, REGRESSION_CRITERIA, Objective
-from gputree.estimators.base import Classifier, Model, Problem, Regressor
-from gputree.estimators.explaining import Explains
-from gputree.estimators.parameters import (
-    SHARED_CONSTRAINTS,
-    draw_seed,
-    settings_of,
-)
+from gputree.estimators.base import Model
+from gputree.estimators.classifier import Classifier
+from gputree.estimators.criteria import ClassificationParameters, CriterionParameters, RegressionParameters
+from gputree.estimators.declaring import documented_methods, parameter_group, public_estimator
+from gputree.estimators.parameters import PruningParameters, draw_seed, settings_of
 from gputree.estimators.progress import progress_bar
-from gputree.estimators.tree_docs import tree_doc
+from gputree.estimators.regressor import Regressor
 from gputree.model.ensemble import Ensemble
+from gputree.model.fitted import FitRecord, drawn_features, recorded
 from gputree.model.paths import path_matrix
 from gputree.model.pruning import PruningPath, prune
 from gputree.model.tree import Tree
+from gputree.reading.explanation import Explanation, explain
+from gputree.training.problem import Problem
 
 
-class SingleTree(Explains, MultiOutputMixin, Model):
-    """The base of the models with one ``tree_``: plain trees, and those pruned by cross-validation."""
+@parameter_group
+class SplitterParameters:
+    """The parameter that only single trees have. A forest's class decides it.
 
+    Parameters
+    ----------
+    splitter : {"best", "random"}
+        Try every cut of each feature, or one cut drawn at random.
+    """
+
+    splitter: str = "best"
+
+    _parameter_constraints: ClassVar[dict[str, list]] = {"splitter": [StrOptions({"best", "random"})]}
+
+
+@documented_methods
+class SingleTree(CriterionParameters, SplitterParameters, MultiOutputMixin, Model):
+    """The base of the models with one ``tree_``: plain trees, and those pruned by cross-validation.
+
+    Attributes
+    ----------
+    tree_ : gputree.model.tree.Tree
+        The nodes, as flat arrays with scikit-learn's names.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each feature's share of the total decrease in impurity.
+    max_features_ : int
+        The number of features that ``max_features`` stood for.
+    """
+
+    _family = "DecisionTree"
     __metadata_request__fit: ClassVar = {"check_input": UNUSED}
     tree_: Tree
-    splitter: str
-    random_state: Any
-    verbose: Any
     ccp_alpha: float
 
-    @abstractmethod
-    def _criterion(self, problem: Problem, settings: Settings) -> Objective: ...
+    @classmethod
+    def _taking(cls, parameters: dict[str, Any]) -> Self:
+        """An unfitted tree with those of the parameters that its class takes."""
+        return cls(**{name: parameters[name] for name in cls._parameter_constraints if name in parameters})
+
+    def _described(self, problem: Problem, **recorded_too: Any) -> dict[str, object]:
+        n_drawn = drawn_features(self.max_features, problem.schema.n_features)
+        return super()._described(problem, **recorded_too) | {"max_features_": n_drawn}
 
     def _plain_clone(self) -> SingleTree:
         """An unfitted model that would grow this tree and prune it at a given ``ccp_alpha``."""
@@ -55,46 +83,29 @@ class SingleTree(Explains, MultiOutputMixin, Model):
     def _seed(self, settings: Settings) -> int:
         return draw_seed(self.random_state, samples=settings.random_cuts or settings.max_features is not None)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
+    def fit(self, X: object, y: object, sample_weight: object = None, check_input: bool = True) -> Self:
         """Grow the tree, and prune it at ``ccp_alpha``.
-
-        Parameters
-        ----------
-        X : array, sparse matrix, DataFrame or CUDA array of shape (n_rows, n_features)
-        y : array-like of shape (n_rows,) or (n_rows, n_outputs)
-        sample_weight : array-like of shape (n_rows,), default=None
-            Rows of weight 0 are left out.
-        check_input : bool, default=True
-            Accepted as in scikit-learn. The checks are a negligible part of a fit, so they are always made.
 
         Returns
         -------
         self
         """
         problem = self._problem(X, y, sample_weight)
-        n_rows, n_features = problem.X.shape
+        n_rows = len(problem.X)
         settings = self._settings(problem.schema, n_rows)
         criterion, seed = self._criterion(problem, settings), self._seed(settings)
 
-        def job(backend: Backend) -> dict[str, Any]:
+        def job(backend: Backend) -> dict[str, object]:
             table, data = problem.on(backend, settings)
             root = Root.of(backend, data.targets, data.weights, seed)
             with progress_bar(self.verbose, n_rows, "row") as report:
                 (tree,) = grow(table, criterion, [root], settings, lambda n_open: report(n_rows - n_open))
-            return {
-                "tree_": prune(tree, self.ccp_alpha),
-                "max_features_": settings.max_features or n_features,
-            }
+            return {"tree_": prune(tree, self.ccp_alpha)}
 
         return self._run(problem, job)
 
-    def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
+    def cost_complexity_pruning_path(self, X: object, y: object, sample_weight: object = None) -> Bunch:
         """Grow an unpruned tree and list the steps by which pruning takes it apart. The model is not changed.
-
-        Parameters
-        ----------
-        X, y, sample_weight
-            As in ``fit``.
 
         Returns
         -------
@@ -105,9 +116,7 @@ class SingleTree(Explains, MultiOutputMixin, Model):
         path = PruningPath.of(self._plain_clone().set_params(ccp_alpha=0.0).fit(X, y, sample_weight).tree_)
         return Bunch(ccp_alphas=path.alphas, impurities=path.impurities, n_leaves=path.n_leaves)
 
-    @validate_params(
-        {"ccp_alpha": [Interval(Real, 0, None, closed="left")]}, prefer_skip_nested_validation=True
-    )
+    @validate_params(PruningParameters._parameter_constraints, prefer_skip_nested_validation=True)
     def prune(self, ccp_alpha: float) -> SingleTree:
         """A new fitted model with this tree pruned, without growing it again.
 
@@ -130,16 +139,35 @@ class SingleTree(Explains, MultiOutputMixin, Model):
             for name, value in vars(self).items()
             if name.endswith("_") and name not in ("ccp_alpha_", "cv_results_")
         }
-        return model._set_fitted(fitted | {"_schema": self._schema, "tree_": prune(self.tree_, ccp_alpha)})
+        used = self._fit_record.parameters
+        kept = {name: used.get(name, value) for name, value in recorded(model._parameters()).items()}
+        record = FitRecord(self._fit_record.schema, kept | {"ccp_alpha": model.ccp_alpha})
+        return model._set_fitted(fitted | {"_fit_record": record, "tree_": prune(self.tree_, ccp_alpha)})
+
+    def explain(self, row: object) -> Explanation:
+        """Follow one row from the root to its leaf.
+
+        Parameters
+        ----------
+        row : 1-D array, list, dict, pandas Series, or a frame or array of one row
+            On the host or a GPU. Names are matched as in ``predict``.
+
+        Returns
+        -------
+        Explanation
+            Each rule, the row's value, whether the split, a surrogate or the default decided, and the
+            prediction. Print it, or read its ``steps``.
+        """
+        return explain(self, row, self.predict)
 
     def _make_ensemble(self) -> Ensemble:
         return Ensemble((self.tree_,))
 
-    def apply(self, X: Any, check_input: bool = True) -> np.ndarray:
+    def apply(self, X: object, check_input: bool = True) -> np.ndarray:
         """The number of the leaf that each row of X reaches."""
         return self._predict_with(X, Ensemble.leaves, check_input)[:, 0]
 
-    def decision_path(self, X: Any, check_input: bool = True) -> csr_matrix:
+    def decision_path(self, X: object, check_input: bool = True) -> csr_matrix:
         """The indicator, of shape (n_rows, node_count), of the nodes that each row passes through."""
         leaves = to_host(self.apply(X, check_input))
         return path_matrix(self.tree_, leaves)
@@ -161,77 +189,31 @@ class SingleTree(Explains, MultiOutputMixin, Model):
         return self.tree_.compute_feature_importances()
 
 
-class DecisionTreeClassifier(Classifier, SingleTree):
-    __doc__ = tree_doc(
-        "An exact CART classifier that grows on a GPU or, with the same result, on the CPU.", classifies=True
-    )
+@public_estimator
+class DecisionTreeClassifier(ClassificationParameters, PruningParameters, Classifier, SingleTree):
+    """An exact CART classifier that grows on a GPU or, with the same result, on the CPU.
 
-    _parameter_constraints: ClassVar = SHARED_CONSTRAINTS | {
-        "criterion": [StrOptions(set(CLASSIFICATION_CRITERIA))],
-        "class_weight": [dict, list, StrOptions({"balanced"}), None],
-    }
-
-    def __init__(
-        self,
-        *,
-        criterion: str = "gini",
-        splitter: str = "best",
-        max_depth: int | None = None,
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_features: float | str | None = None,
-        random_state: Any = None,
-        max_leaf_nodes: int | None = None,
-        min_impurity_decrease: float = 0.0,
-        class_weight: Any = None,
-        ccp_alpha: float = 0.0,
-        monotonic_cst: Any = None,
-        categorical_features: Any = "from_dtype",
-        handle_unknown: str = "missing",
-        regularize_categories: bool = True,
-        missing: str = "learn",
-        max_surrogates: int = 5,
-        max_bins: int | None = None,
-        device: str = "auto",
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self._keep_parameters(locals())
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from gputree.tree import DecisionTreeClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = DecisionTreeClassifier(max_depth=2).fit(X, y)
+    >>> model.predict(X[[0, 50, 100]])
+    array([0, 1, 2])
+    """
 
 
-class DecisionTreeRegressor(Regressor, SingleTree):
-    __doc__ = tree_doc(
-        "An exact CART regressor that grows on a GPU or, with the same result, on the CPU.", classifies=False
-    )
+@public_estimator
+class DecisionTreeRegressor(RegressionParameters, PruningParameters, Regressor, SingleTree):
+    """An exact CART regressor that grows on a GPU or, with the same result, on the CPU.
 
-    _parameter_constraints: ClassVar = SHARED_CONSTRAINTS | {
-        "criterion": [StrOptions(set(REGRESSION_CRITERIA))]
-    }
-
-    def __init__(
-        self,
-        *,
-        criterion: str = "squared_error",
-        splitter: str = "best",
-        max_depth: int | None = None,
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_features: float | str | None = None,
-        random_state: Any = None,
-        max_leaf_nodes: int | None = None,
-        min_impurity_decrease: float = 0.0,
-        ccp_alpha: float = 0.0,
-        monotonic_cst: Any = None,
-        categorical_features: Any = "from_dtype",
-        handle_unknown: str = "missing",
-        regularize_categories: bool = True,
-        missing: str = "learn",
-        max_surrogates: int = 5,
-        max_bins: int | None = None,
-        device: str = "auto",
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self._keep_parameters(locals())
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from gputree.tree import DecisionTreeRegressor
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> model = DecisionTreeRegressor(max_depth=2).fit(X, y)
+    >>> model.predict(X[:2]).round(1)
+    array([225.9,  96.3])
+    """

@@ -7,7 +7,8 @@ from itertools import count
 from typing import Any
 
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
+from numpy.typing import DTypeLike
+from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 ML_DOMAIN = "ai.onnx.ml"
 _MAX_BYTES = 2**31 - 2**26  # a protobuf message ends at 2 GiB, and the operators need room too
@@ -20,7 +21,7 @@ class Graph:
     """
 
     def __init__(self, prefix: str) -> None:
-        self.nodes: list[Any] = []
+        self.nodes: list[NodeProto] = []
         self._constants: list[TensorProto] = []
         self._names = (f"{prefix}{number}" for number in count())
         self._n_bytes = 0
@@ -28,7 +29,7 @@ class Graph:
     def name(self) -> str:
         return next(self._names)
 
-    def tensor(self, values: Any) -> TensorProto:
+    def tensor(self, values: object) -> TensorProto:
         array = np.asarray(values)
         if array.dtype == object:  # each string is written with a tag and its length
             self._reserve(sum(len(each.encode()) + 6 for each in array.flat))
@@ -49,16 +50,16 @@ class Graph:
                 "The model needs more than the 2 GiB of an ONNX file. Use fewer or smaller trees."
             )
 
-    def constant(self, values: Any) -> str:
+    def constant(self, values: object) -> str:
         self._constants.append(self.tensor(values))
         return self._constants[-1].name
 
-    def add(self, operator: str, operands: Sequence[Any], results: Sequence[str], **attributes: Any) -> None:
+    def add(self, operator: str, operands: Sequence, results: Sequence[str], **attributes: Any) -> None:
         inputs = [each if isinstance(each, str) else self.constant(each) for each in operands]
         domain = ML_DOMAIN if operator in ("TreeEnsemble", "LabelEncoder") else None
         self.nodes.append(helper.make_node(operator, inputs, results, domain=domain, **attributes))
 
-    def __call__(self, operator: str, *operands: Any, **attributes: Any) -> str:
+    def __call__(self, operator: str, *operands: object, **attributes: Any) -> str:
         result = self.name()
         self.add(operator, operands, [result], **attributes)
         return result
@@ -72,9 +73,9 @@ class Graph:
             default_tensor=self.tensor(np.array([default], results.dtype)),
         )
 
-    def finish(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> Any:
+    def finish(self, inputs: Sequence[ValueInfoProto], outputs: Sequence[ValueInfoProto]) -> GraphProto:
         return helper.make_graph(self.nodes, "gputree", inputs, outputs, self._constants)
 
 
-def declare(name: str, dtype: Any, shape: Sequence[int | str]) -> Any:
+def declare(name: str, dtype: DTypeLike, shape: Sequence[int | str]) -> ValueInfoProto:
     return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape)

@@ -1,15 +1,15 @@
 """The inputs of an ONNX graph, and the operators that encode them as the matrix that the trees read."""
 
-from typing import Any
-
 import numpy as np
-from onnx import TensorProto
+from numpy.typing import DTypeLike
+from onnx import TensorProto, ValueInfoProto
 
 from gputree.data import Column, Schema
 from gputree.data.matching import folded
 from gputree.export.categories import category_type, mixed_categories_error, spellings
 from gputree.export.columns import unlike, used_columns
 from gputree.export.onnx_graph import Graph, declare
+from gputree.model.fitted import FittedModel
 
 _MISSING_INT64 = -(2**63)
 
@@ -19,16 +19,18 @@ def missing_text(schema: Schema) -> str:
     return unlike("<missing>", [folded(str(each)) for column in schema.columns for each in column.categories])
 
 
-def encode_inputs(graph: Graph, model: Any, names: list[str], dtype: Any) -> tuple[list[Any], str]:
+def encode_inputs(
+    graph: Graph, model: FittedModel, names: list[str], dtype: DTypeLike
+) -> tuple[list[ValueInfoProto], str]:
     """The graph's inputs, and the matrix of doubles."""
-    columns = model._schema.columns
+    columns = model.schema.columns
     if all(column.kind == "number" for column in columns):
         return [declare("X", dtype, ["rows", len(names)])], graph("Cast", "X", to=TensorProto.DOUBLE)
     if "" in names:
         raise ValueError("An ONNX input cannot have an empty name. Pass feature_names.")
-    used, refuses_unknown = set(used_columns(model._ensemble.router.rules)), model.handle_unknown == "error"
+    used, refuses_unknown = set(used_columns(model.ensemble.router.rules)), model.refuses_unknown
     missing = {
-        "text": np.array([missing_text(model._schema)], object),
+        "text": np.array([missing_text(model.schema)], object),
         "double": np.array([np.nan]),
         "int64": np.array([_MISSING_INT64], np.int64),
     }

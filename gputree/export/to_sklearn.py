@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import sklearn.ensemble
 import sklearn.tree
-from sklearn.base import clone, is_classifier
+from sklearn.base import BaseEstimator, clone
 from sklearn.ensemble._hist_gradient_boosting.common import PREDICTOR_RECORD_DTYPE
 from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
 from sklearn.tree import _tree
 
 from gputree.export.columns import column_names, has_surrogates, used_columns
 from gputree.export.float32_thresholds import float32_thresholds
+from gputree.model.fitted import FittedModel, data_attributes, drawn_features
 from gputree.model.rules import LEAF
 from gputree.model.tree import Tree
 
@@ -22,9 +23,6 @@ _CONTENTS = {
     "datetime": "dates",
     "duration": "durations",
 }
-_DATA_ATTRIBUTES = ("n_features_in_", "feature_names_in_", "classes_")
-# HistGradientBoosting has neither, and skl2onnx takes an estimator with n_outputs_ for a forest.
-_TREE_ATTRIBUTES = ("n_outputs_", "n_classes_")
 # These parameters do not describe the exported trees.
 _NOT_COPIED = {"n_jobs", "verbose", "warm_start", "oob_score", "categorical_features"}
 _NODE_FIELDS = (
@@ -36,10 +34,10 @@ _NODE_FIELDS = (
 )
 
 
-def to_sklearn(model: Any) -> Any:
-    ensemble, names = model._ensemble, column_names(model._schema)
+def to_sklearn(model: FittedModel) -> BaseEstimator:
+    ensemble, names = model.ensemble, column_names(model.schema)
     for j in used_columns(ensemble.router.rules):
-        if contents := _CONTENTS.get(model._schema.columns[j].kind):
+        if contents := _CONTENTS.get(model.schema.columns[j].kind):
             raise ValueError(
                 f"The model splits on column {names[j]!r}, which holds {contents}, and scikit-learn's trees "
                 "split only on numbers. Encode it before fitting, or use to_onnx or to_sql."
@@ -48,9 +46,13 @@ def to_sklearn(model: Any) -> Any:
         raise ValueError(
             "scikit-learn has no surrogate splits. Fit with missing='learn', or use to_onnx or to_sql."
         )
-    role = "Classifier" if is_classifier(model) else "Regressor"
+    role = "Classifier" if model.classes else "Regressor"
+    attributes = deepcopy(data_attributes(model.schema, model.classes, model.n_outputs))
     if ensemble.start is not None:
-        estimator = _boosted(model, getattr(sklearn.ensemble, f"HistGradientBoosting{role}"))
+        estimator = _boosted(model, ensemble.start, getattr(sklearn.ensemble, f"HistGradientBoosting{role}"))
+        # HistGradientBoosting has neither, and skl2onnx takes an estimator with n_outputs_ for a forest.
+        del attributes["n_outputs_"]
+        attributes.pop("n_classes_", None)
     else:
         for tree in ensemble.trees:
             if tree.needs_float64.any():
@@ -61,27 +63,22 @@ def to_sklearn(model: Any) -> Any:
                     "Fit on float32 values, or use to_onnx or to_sql."
                 )
         blank = sklearn.tree.DecisionTreeRegressor(random_state=0).fit(
-            np.zeros((1, model.n_features_in_)), [0]
+            np.zeros((1, model.schema.n_features)), [0]
         )
-        if hasattr(model, "tree_"):
-            estimator = _with_parameters(getattr(sklearn.tree, f"DecisionTree{role}"), model)
-            _set_tree(estimator, model.tree_, model, blank)
+        if model.family == "DecisionTree":
+            estimator = _with_parameters(getattr(sklearn.tree, model.family + role), model)
+            _set_tree(estimator, ensemble.trees[0], model, blank)
         else:
-            is_extra = any(base.__name__.startswith("ExtraTrees") for base in type(model).__mro__)
-            family = "ExtraTrees" if is_extra else "RandomForest"
-            estimator = _forest(model, getattr(sklearn.ensemble, family + role), blank)
-    copied = _DATA_ATTRIBUTES + (_TREE_ATTRIBUTES if ensemble.start is None else ())
-    vars(estimator).update({name: deepcopy(getattr(model, name)) for name in copied if hasattr(model, name)})
+            estimator = _forest(model, getattr(sklearn.ensemble, model.family + role), blank)
+    vars(estimator).update(attributes)
     return estimator
 
 
-def _with_parameters(kind: type, model: Any) -> Any:
-    ours = model._fitted_parameters()
-    if hasattr(model, "ccp_alpha_"):
-        ours["ccp_alpha"] = model.ccp_alpha_
-    if not is_classifier(model) and ours["criterion"] in ("huber", "quantile", "log_loss"):
+def _with_parameters(kind: type, model: FittedModel) -> BaseEstimator:
+    ours = dict(model.parameters)
+    if not model.classes and model.loss in ("huber", "quantile", "log_loss"):
         del ours["criterion"]  # a booster's member names its loss, which no regression tree can refit with
-    ours["monotonic_cst"] = _directions(ours["monotonic_cst"], column_names(model._schema))
+    ours["monotonic_cst"] = _directions(ours["monotonic_cst"], column_names(model.schema))
     shared = (kind().get_params(deep=False).keys() - _NOT_COPIED) & ours.keys()
     return kind(**{name: deepcopy(ours[name]) for name in shared})
 
@@ -93,13 +90,15 @@ def _directions(monotonic_cst: Any, names: list[str]) -> list[int] | None:
     return [int(each) for each in monotonic_cst] if np.any(monotonic_cst) else None
 
 
-def _copy_unset_state(blank: Any, estimator: Any) -> None:
+def _copy_unset_state(blank: BaseEstimator, estimator: BaseEstimator) -> None:
     """Add the private attributes that scikit-learn's ``fit`` sets to None, and its ``predict`` reads."""
     names = vars(blank).keys() - blank.get_params(deep=False).keys() - vars(estimator).keys()
     vars(estimator).update({name: None for name in names if getattr(blank, name) is None})
 
 
-def _set_tree(estimator: Any, tree: Tree, model: Any, blank: Any) -> Any:
+def _set_tree(
+    estimator: BaseEstimator, tree: Tree, model: FittedModel, blank: BaseEstimator
+) -> BaseEstimator:
     """Give ``estimator`` this tree.
 
     ``blank`` is a scikit-learn tree fitted on one row of zeros. The private state differs between versions
@@ -108,7 +107,7 @@ def _set_tree(estimator: Any, tree: Tree, model: Any, blank: Any) -> Any:
     nodes = np.zeros(tree.node_count, _tree.NODE_DTYPE)
     fields = {name: getattr(tree, name) for name in _NODE_FIELDS}
     fields |= {"left_child": tree.children_left, "right_child": tree.children_right}
-    fields["threshold"] = float32_thresholds(tree, model._schema)
+    fields["threshold"] = float32_thresholds(tree, model.schema)
     fields["split_kind"] = np.where(tree.children_left == LEAF, -1, 0)  # from scikit-learn 1.10 on
     for name in fields.keys() & set(_tree.NODE_DTYPE.names):
         nodes[name] = fields[name]
@@ -126,12 +125,12 @@ def _set_tree(estimator: Any, tree: Tree, model: Any, blank: Any) -> Any:
         }
     )
     estimator.n_features_in_, estimator.n_outputs_ = tree.n_features, tree.n_outputs
-    estimator.max_features_ = getattr(model, "max_features_", tree.n_features)
+    estimator.max_features_ = drawn_features(model.parameters["max_features"], tree.n_features)
     return estimator
 
 
-def _forest(model: Any, kind: type, blank: Any) -> Any:
-    trees = model._ensemble.trees
+def _forest(model: FittedModel, kind: type, blank: BaseEstimator) -> BaseEstimator:
+    trees = model.ensemble.trees
     forest = _with_parameters(kind, model).set_params(n_estimators=len(trees))
     _copy_unset_state(blank, forest)
     forest.estimator_ = forest.estimator
@@ -139,7 +138,7 @@ def _forest(model: Any, kind: type, blank: Any) -> Any:
     forest.estimators_ = [
         _set_tree(clone(forest.estimator).set_params(**shared), tree, model, blank) for tree in trees
     ]
-    if is_classifier(model):
+    if model.classes:
         counts = trees[0].n_classes.copy()
         # In scikit-learn, a forest's trees predict the index of a class and not its label.
         indices = [np.arange(count, dtype=np.float64) for count in counts]
@@ -150,22 +149,23 @@ def _forest(model: Any, kind: type, blank: Any) -> Any:
     return forest
 
 
-def _boosted(model: Any, kind: type) -> Any:
+def _boosted(model: FittedModel, start: np.ndarray, kind: type) -> BaseEstimator:
     """HistGradientBoosting reads doubles and NaN and has Poisson's link, unlike GradientBoosting."""
-    ensemble = model._ensemble
-    width = len(ensemble.start)
+    ensemble, width = model.ensemble, len(start)
     # Only the link affects predictions, so the default loss can stand in for Huber's.
-    loss: dict[str, Any] = {"loss": "poisson"} if ensemble.link == "exp" else {}
-    ours = model._fitted_parameters()
-    if ours["loss"] in ("absolute_error", "quantile"):
-        loss = {"loss": ours["loss"], "quantile": ours["alpha"] if ours["loss"] == "quantile" else None}
+    loss: dict = {"loss": "poisson"} if ensemble.link == "exp" else {}
+    if model.loss in ("absolute_error", "quantile"):
+        loss = {
+            "loss": model.loss,
+            "quantile": model.parameters["alpha"] if model.loss == "quantile" else None,
+        }
     estimator = kind(max_iter=1, early_stopping=False, learning_rate=ensemble.learning_rate, **loss)
     # A fit on one row for each class makes scikit-learn set up its own private state.
     y = np.arange(1, max(width, 2) + 1)
-    estimator.fit(np.zeros((len(y), model.n_features_in_)), y)
+    estimator.fit(np.zeros((len(y), model.schema.n_features)), y)
     predictors = [_predictor(tree, ensemble.learning_rate) for tree in ensemble.trees]
     estimator._predictors = [predictors[first : first + width] for first in range(0, len(predictors), width)]
-    estimator._baseline_prediction = np.array(ensemble.start, dtype=np.float64).reshape(1, width)
+    estimator._baseline_prediction = np.array(start, dtype=np.float64).reshape(1, width)
     return estimator.set_params(max_iter=len(estimator._predictors))
 
 

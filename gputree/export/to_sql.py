@@ -2,15 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
 
 from gputree.export.columns import column_names, unlike, used_columns
 from gputree.export.sql_fields import Field
 from gputree.export.sql_tree import TreeCase
 from gputree.export.sql_values import check_names, double, label
+from gputree.model.fitted import FittedModel
 
 _MANY_NODES = 2000
 _MAX_LISTED = 500
@@ -19,39 +18,41 @@ _MAX_TERMS = 200
 """In one sum or AND. Both engines stop at a depth of 1,000, and SQLite counts a subquery's twice."""
 
 
-def to_sql(model: Any, output: str, dialect: str | None, feature_names: Sequence[str] | None) -> Any:
-    outputs = ("prediction", "probability", "leaf") if is_classifier(model) else ("prediction", "leaf")
+def to_sql(
+    model: FittedModel, output: str, dialect: str | None, feature_names: Sequence[str] | None
+) -> str | list:
+    outputs = ("prediction", "probability", "leaf") if model.classes else ("prediction", "leaf")
     if output not in outputs:
-        raise ValueError(f"output must be one of {outputs} for a {type(model).__name__}; got {output!r}.")
+        raise ValueError(f"output must be one of {outputs} for a {model.name}; got {output!r}.")
     if dialect not in (None, "sqlite", "duckdb"):
         raise ValueError(f"dialect must be None, 'sqlite' or 'duckdb'; got {dialect!r}.")
-    writer = _Writer(model, dialect, feature_names)
+    writer = _Expressions(model, dialect, feature_names)
     if output == "leaf":
-        return writer.leaves()[0] if hasattr(model, "tree_") else writer.leaves()
-    if not is_classifier(model):
-        results: list[Any] = [writer.value(target) for target in range(model.n_outputs_)]
+        return writer.leaves()[0] if model.family == "DecisionTree" else writer.leaves()
+    if not model.classes:
+        results: list = [writer.value(target) for target in range(model.n_outputs)]
     else:
         write = writer.probabilities if output == "probability" else writer.likeliest
-        results = [write(target, classes) for target, classes in enumerate(model._classes)]
+        results = [write(target, classes) for target, classes in enumerate(model.classes)]
     return results[0] if len(results) == 1 else results
 
 
-class _Writer:
+class _Expressions:
     """Writes a model's expressions. A "score" is a column of ``Ensemble.raw``."""
 
-    def __init__(self, model: Any, dialect: str | None, feature_names: Sequence[str] | None) -> None:
-        self.ensemble = model._ensemble
-        names, used = column_names(model._schema, feature_names), used_columns(self.ensemble.router.rules)
+    def __init__(self, model: FittedModel, dialect: str | None, feature_names: Sequence[str] | None) -> None:
+        self.ensemble = model.ensemble
+        names, used = column_names(model.schema, feature_names), used_columns(self.ensemble.router.rules)
         check_names(names, used)
         is_large = len(self.ensemble.router.children) > _MANY_NODES
-        fields = {j: Field(names[j], model._schema.columns[j], dialect, is_large) for j in used}
+        fields = {j: Field(names[j], model.schema.columns[j], dialect, is_large) for j in used}
         self.alias = unlike("score", names)
         self.codes: list[str] = []
         rules = self.ensemble.router.rules
         is_threshold = (rules.feature >= 0) & ~np.isnan(rules.threshold)
         n_thresholds = np.bincount(rules.feature[is_threshold], minlength=len(names))
         for j, field in fields.items():
-            if model.handle_unknown == "error":
+            if model.refuses_unknown:
                 field.refuse_unknown_categories()
             if field.categories and n_thresholds[j] * field.categories.count > _MAX_LISTED:
                 self.codes.append(field.use_codes(f"{self.alias}_code{j}"))

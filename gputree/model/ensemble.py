@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Literal, Protocol
 
@@ -58,6 +58,10 @@ class Ensemble:
     start: Floats | None = None
     learning_rate: float = 1.0
     link: Link = "identity"
+
+    def __getstate__(self) -> dict[str, object]:
+        """The fields alone: the cached router may hold device arrays."""
+        return {item.name: getattr(self, item.name) for item in fields(self)}
 
     def is_like(self, other: Ensemble) -> bool:
         """Whether both add up the very same trees at the same rate."""

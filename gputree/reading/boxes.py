@@ -2,17 +2,18 @@
 
 import colorsys
 import textwrap
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from sklearn.utils._param_validation import StrOptions
 
+from gputree.model.fitted import HasFittedModel
 from gputree.model.rules import LEAF
 from gputree.reading.text import COUNT
 from gputree.reading.values import joined, rounded_text
-from gputree.reading.wording import Wording
+from gputree.reading.wording import Names, Wording
 
 INK, LINE = "#1f2933", "#7b8794"
 _LINE_WIDTH, _CATEGORY_WIDTH, _VALUE_WIDTH = 44, 30, 100
@@ -26,15 +27,35 @@ PICTURE_CONSTRAINTS = {
 }
 
 
-def picture_wording(model: Any, feature_names: Any, class_names: Any, float32: bool) -> Wording:
+def picture_wording(
+    tree: HasFittedModel, feature_names: Names, class_names: Names | bool, float32: bool
+) -> Wording:
     return Wording(
-        model, feature_names, class_names, float32=float32, unnamed="x[{}]", list_width=_CATEGORY_WIDTH
+        tree, feature_names, class_names, float32=float32, unnamed="x[{}]", list_width=_CATEGORY_WIDTH
     )
 
 
 @dataclass(frozen=True)
 class Boxes:
-    """The contents of each node's box. The options are those of ``plot_tree``."""
+    """The contents of each node's box.
+
+    Parameters
+    ----------
+    label : {"all", "root", "none"}
+        The boxes in which statistics are named.
+    filled : bool
+        Whether to colour boxes by class, by value or, with several outputs, by purity.
+    impurity : bool
+        Whether to show each node's impurity.
+    node_ids : bool
+        Whether to show each node's number.
+    proportion : bool
+        Whether to show shares of rows and of classes, rather than counts.
+    rounded : bool
+        Whether boxes have round corners.
+    precision : int
+        The digits of values and impurities. Thresholds are never rounded.
+    """
 
     words: Wording
     label: str
@@ -89,7 +110,7 @@ class Boxes:
     def _statistics(self, node: int) -> list[tuple[str, str]]:
         words, tree = self.words, self.words.tree
         count = tree.n_node_samples[node]
-        rows = [(words.criterion, self._number(tree.impurity[node]))] * self.impurity
+        rows = [(words.model.loss, self._number(tree.impurity[node]))] * self.impurity
         rows.append(("samples", f"{count / tree.n_node_samples[0]:.1%}" if self.proportion else str(count)))
         prediction = words.prediction(node, self.precision)
         if words.classes is None:
@@ -133,5 +154,5 @@ def _tint(colour: str, strength: float) -> str:
     return _hex([1 - strength * (1 - channel / 255) for channel in bytes.fromhex(colour[1:])])
 
 
-def _hex(channels: Any) -> str:
+def _hex(channels: Iterable[float]) -> str:
     return "#" + bytes(round(255 * channel) for channel in channels).hex()

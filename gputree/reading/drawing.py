@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.backend_bases import RendererBase
 from matplotlib.collections import LineCollection
 from matplotlib.font_manager import FontProperties
 from matplotlib.text import Text
@@ -42,7 +44,7 @@ class FontFitter(Artist):
         self.fitted_for: tuple | None = None
         self.set_in_layout(False)
 
-    def draw(self, renderer: Any) -> None:
+    def draw(self, renderer: RendererBase) -> None:
         axes: Any = self.axes
         pixels = np.abs(np.diff(axes.transData.transform([(0, 0), (1, 1)]), axis=0)[0])
         state = (*pixels, axes.figure.dpi, type(renderer))
@@ -60,7 +62,7 @@ class FontFitter(Artist):
                 patch.set_linewidth(_line_width(size))
         axes.collections[0].set_linewidth(_line_width(size))
 
-    def _fits(self, size: float, pixels: np.ndarray, point: float, renderer: Any) -> bool:
+    def _fits(self, size: float, pixels: np.ndarray, point: float, renderer: RendererBase) -> bool:
         for text, room in self.rooms.items():
             text.set(fontsize=min(size * self.enlarged.get(text, 1), self.largest), visible=True)
             padding = 2 * _PAD * size * point if text.get_bbox_patch() else 0
@@ -73,7 +75,9 @@ def _line_width(fontsize: float) -> float:
     return min(1.0, fontsize / 10)
 
 
-def draw(boxes: Boxes, max_depth: int, legible: bool, rounded: bool, ax: Any, fontsize: Any) -> list:
+def draw(
+    boxes: Boxes, max_depth: int, legible: bool, rounded: bool, ax: Axes | None, fontsize: float | None
+) -> list:
     """Draw as many levels as there is room for, up to ``max_depth``.
 
     With ``legible``, stop before the text gets hard to read. Without, go on while it can be drawn at all.
@@ -82,13 +86,14 @@ def draw(boxes: Boxes, max_depth: int, legible: bool, rounded: bool, ax: Any, fo
     if is_own_figure := ax is None:
         from matplotlib import pyplot
 
-        ax = pyplot.figure(layout="none").add_axes((0, 0, 1, 1))
+        figure = pyplot.figure(layout="none")
+        ax = figure.add_axes((0, 0, 1, 1))
     ax.clear()
     ax.set_axis_off()
     largest = FontProperties(
         size=fontsize or (_NEW_FIGURE_FONT if is_own_figure else _LARGEST_FONT)
     ).get_size()
-    room = np.full(2, _LARGEST_FIGURE) if is_own_figure else ax.bbox.size * 72 / ax.figure.dpi
+    room = np.full(2, _LARGEST_FIGURE) if is_own_figure else np.array(ax.bbox.size) * 72 / ax.figure.dpi
     smallest = (_NEW_FIGURE_FONT if is_own_figure else _LEGIBLE_FONT) if legible else _SMALLEST_FONT
     probe = Text(fontsize=20, figure=ax.figure, **_PLAIN)
 
@@ -113,7 +118,7 @@ def draw(boxes: Boxes, max_depth: int, legible: bool, rounded: bool, ax: Any, fo
         depth, (texts, layout, size, zoom) = depth + 1, deeper
     font = min(largest, (room / size).min())
     if is_own_figure:
-        ax.figure.set_size_inches(size * font / 72)
+        figure.set_size_inches(size * font / 72)
     left = (layout.width - size[0]) / 2
     ax.set(xlim=(left, left + size[0]), ylim=(size[1] - _MARGIN, -_MARGIN))
 
@@ -127,7 +132,7 @@ def draw(boxes: Boxes, max_depth: int, legible: bool, rounded: bool, ax: Any, fo
         }
         annotations.append(ax.annotate(text, layout.centres[node], bbox=frame, color=INK, **_PLAIN))
         rooms[annotations[-1]] = measure(text) + GAP_ACROSS / 2
-    enlarged = {}
+    enlarged: dict[Text, float] = {}
     if caption := boxes.caption(depth):
         place = layout.width / 2, layout.height + zoom * _CAPTION_HEIGHT * 0.65
         note = ax.annotate(caption, place, color=LINE, **_PLAIN)
@@ -138,9 +143,10 @@ def draw(boxes: Boxes, max_depth: int, legible: bool, rounded: bool, ax: Any, fo
     return annotations
 
 
-def _connect(ax: Any, boxes: Boxes, layout: Layout) -> dict[Text, np.ndarray]:
+def _connect(ax: Axes, boxes: Boxes, layout: Layout) -> dict[Text, np.ndarray]:
     """Draw the edges, which end behind the boxes. Returns their labels, with the room for each."""
-    tree, edges, rooms = boxes.words.tree, [], {}
+    tree, edges = boxes.words.tree, []
+    rooms: dict[Text, np.ndarray] = {}
     for node, (x, y) in list(layout.centres.items())[1:]:
         parent = tree.parents[node]
         parent_x, parent_y = layout.centres[parent]

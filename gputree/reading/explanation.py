@@ -1,7 +1,7 @@
 """Why one row gets its prediction."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -14,6 +14,7 @@ from gputree.data.arrays import as_array
 from gputree.data.inputs import Frame, Input, Records, as_frame
 from gputree.data.series import Factor, is_missing
 from gputree.data.times import Times
+from gputree.model.fitted import HasFittedModel
 from gputree.model.rules import LEAF
 from gputree.reading.values import exact_text, joined, rounded_text
 from gputree.reading.wording import Wording
@@ -96,11 +97,13 @@ class Explanation:
         return self._text
 
 
-def explain(model: Any, row: Any) -> Explanation:
-    """See ``Explains.explain``."""
-    words = Wording(model)
-    tree, X = words.tree, _as_one_row(row, model._schema)
-    path = _Path(words, model._schema, X, model._encode(X))
+def explain(estimator: HasFittedModel, row: object, predict: Callable[[object], np.ndarray]) -> Explanation:
+    """Follow a row through a single tree. ``predict`` is the estimator's, which a subclass may change."""
+    words = Wording(estimator)
+    tree, model = words.tree, words.model
+    X = _as_one_row(row, model.schema)
+    matrix = model.schema.encode(X, handle_unknown=model.parameters["handle_unknown"], owner=model.name)
+    path = _Path(words, model.schema, X, matrix)
     steps, lines, node = [], [], 0
     while tree.children_left[node] != LEAF:
         step, line = path.step(node)
@@ -115,10 +118,10 @@ def explain(model: Any, row: Any) -> Explanation:
         probabilities = np.array(shares[0]) if len(shares) == 1 else list(map(np.array, shares))
     count = tree.n_node_samples[node]
     lines.append(f"Leaf {node} ({count:,} training row{'s' * int(count != 1)}) predicts {outcome}")
-    return Explanation(tuple(steps), node, model.predict(X)[0], probabilities, _text="\n".join(lines))
+    return Explanation(tuple(steps), node, predict(X)[0], probabilities, _text="\n".join(lines))
 
 
-def _as_one_row(row: Any, schema: Schema) -> Any:
+def _as_one_row(row: Any, schema: Schema) -> object:
     """Any form of one row, as a host array or frame that ``predict`` takes."""
     headers: list = []
     if is_pandas_series(row):
@@ -143,7 +146,7 @@ def _as_one_row(row: Any, schema: Schema) -> Any:
 class _Path:
     """Follows one row through a tree with the rules that ``predict`` uses, and puts each step into words."""
 
-    def __init__(self, words: Wording, schema: Schema, X: Any, matrix: np.ndarray) -> None:
+    def __init__(self, words: Wording, schema: Schema, X: object, matrix: np.ndarray) -> None:
         self.words, self.backend = words, CpuBackend(1)
         self.matrix, self.row = matrix, schema.align(X)
         self.names = schema.names or words.features

@@ -2,25 +2,29 @@
 
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import IO
 
 from sklearn.utils._param_validation import validate_params
 
+from gputree.docstrings import documented
+from gputree.model.fitted import HasFittedModel
 from gputree.model.rules import LEAF
 from gputree.reading.boxes import INK, LINE, PICTURE_CONSTRAINTS, Boxes, picture_wording
+from gputree.reading.wording import Names, Wording
 
 # Graphviz reads HTML entities even in plain strings.
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "&": "&amp;"})
 
 
+@documented(Wording, Boxes)
 @validate_params(PICTURE_CONSTRAINTS, prefer_skip_nested_validation=True)
 def export_graphviz(
-    decision_tree: Any,
-    out_file: Any = None,
+    decision_tree: HasFittedModel,
+    out_file: str | PathLike | IO[str] | None = None,
     *,
     max_depth: int | None = 10,
-    feature_names: Any = None,
-    class_names: Any = None,
+    feature_names: Names = None,
+    class_names: Names | bool = None,
     label: str = "all",
     filled: bool = False,
     leaves_parallel: bool = False,
@@ -38,25 +42,30 @@ def export_graphviz(
 
     Parameters
     ----------
-    decision_tree : fitted tree estimator
-    out_file : path or text file, default=None
+    out_file : path or text file
         Where to write; a path gets UTF-8. By default the text is returned.
-    max_depth : int or None, default=10
+    max_depth : int or None
         Deeper nodes are left out, and the picture says so. None shows them all.
-    feature_names, class_names, label, filled, impurity, node_ids, proportion, rounded, precision, float32
-        As in ``plot_tree``.
-    leaves_parallel : bool, default=False
+    leaves_parallel : bool
         Whether to line up the leaves.
-    rotate : bool, default=False
+    rotate : bool
         Whether the tree grows to the right rather than down.
-    special_characters : bool, default=False
+    special_characters : bool
         Accepted as in scikit-learn. Any character is safe either way.
-    fontname : str, default="helvetica"
+    fontname : str
+        The font of all text.
 
     Returns
     -------
     str or None
         The DOT text, if there is no ``out_file``.
+
+    Examples
+    --------
+    >>> from gputree.tree import DecisionTreeClassifier, export_graphviz
+    >>> model = DecisionTreeClassifier().fit([[1], [2], [3]], ["low", "low", "high"])
+    >>> "age <= 2.5" in export_graphviz(model, feature_names=["age"], filled=True)
+    True
     """
     words = picture_wording(decision_tree, feature_names, class_names, float32)
     boxes = Boxes(words, label, filled, impurity, node_ids, proportion, precision)

@@ -1,25 +1,34 @@
 """A tree drawn with matplotlib."""
 
-from typing import Any, Literal
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal
 
 from sklearn.utils._param_validation import StrOptions, validate_params
 
+from gputree.docstrings import documented
+from gputree.model.fitted import HasFittedModel
 from gputree.reading.boxes import PICTURE_CONSTRAINTS, Boxes, picture_wording
 from gputree.reading.text import COUNT
+from gputree.reading.wording import Names, Wording
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _AUTO_DEPTH = 6
 
 
+@documented(Wording, Boxes)
 @validate_params(
     PICTURE_CONSTRAINTS | {"max_depth": [COUNT, None, StrOptions({"auto"})]},
     prefer_skip_nested_validation=True,
 )
 def plot_tree(
-    decision_tree: Any,
+    decision_tree: HasFittedModel,
     *,
     max_depth: int | Literal["auto"] | None = "auto",
-    feature_names: Any = None,
-    class_names: Any = None,
+    feature_names: Names = None,
+    class_names: Names | bool = None,
     label: str = "all",
     filled: bool = False,
     impurity: bool = True,
@@ -27,7 +36,7 @@ def plot_tree(
     proportion: bool = False,
     rounded: bool = False,
     precision: int = 3,
-    ax: Any = None,
+    ax: Axes | None = None,
     fontsize: float | None = None,
     float32: bool = False,
 ) -> list:
@@ -35,38 +44,26 @@ def plot_tree(
 
     Parameters
     ----------
-    decision_tree : fitted tree estimator
-    max_depth : int, "auto" or None, default="auto"
+    max_depth : int, "auto" or None
         Deeper nodes are left out, and the picture says so. So are levels for which the axes have no room.
         "auto" goes as deep as the text stays legible, and to depth 6 at most.
-    feature_names : list of str, default=None
-        By default, the column names seen in ``fit``.
-    class_names : list of str, default=None
-        In the order of ``classes_``, which is the default. With several outputs, a list for each.
-    label : {"all", "root", "none"}, default="all"
-        The boxes in which statistics are named.
-    filled : bool, default=False
-        Whether to colour boxes by class, by value or, with several outputs, by purity.
-    impurity, node_ids : bool, default=True, False
-        Whether to show each node's impurity, and its number.
-    proportion : bool, default=False
-        Whether to show shares of rows and of classes, rather than counts.
-    rounded : bool, default=False
-        Whether boxes have round corners.
-    precision : int, default=3
-        The digits of values and impurities. Thresholds are never rounded.
-    ax : matplotlib Axes, default=None
+    ax : matplotlib Axes
         Cleared first. By default the current axes. If there are none, or they hold a pruning curve, a new
         figure of the tree's size.
-    fontsize : float, default=None
+    fontsize : float
         The largest size to use. Text shrinks to fit whenever the figure is drawn.
-    float32 : bool, default=False
-        Whether to shorten thresholds, so that they hold for every float32 value rather than every float64.
 
     Returns
     -------
     list of matplotlib.text.Annotation
         The boxes, in the order of their nodes.
+
+    Examples
+    --------
+    >>> from gputree.tree import DecisionTreeClassifier, plot_tree
+    >>> model = DecisionTreeClassifier().fit([[1], [2], [3]], ["low", "low", "high"])
+    >>> boxes = plot_tree(model, feature_names=["age"], filled=True)
+    >>> boxes[0].figure.savefig("tree.png")
     """
     from gputree.reading.drawing import draw  # imports matplotlib
 

@@ -1,6 +1,8 @@
 """The cross-validated loss along the pruning path, drawn with matplotlib."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -8,22 +10,40 @@ from sklearn.utils.validation import check_is_fitted
 from gputree.reading.axes import PRUNING, TREE, current_axes, holds
 from gputree.reading.boxes import LINE
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 _CURVE, _CHOICE = "#2f6fad", "#d9730d"
 _DECADES, _LEAF_TICKS, _MOST_DOTS = 6, 8, 100
 
 
-def plot_pruning(model: Any, *, ax: Any = None) -> Any:
+class CrossValidated(Protocol):
+    """The public attributes in which a tree reports how it was pruned."""
+
+    ccp_alpha_: float
+    cv_results_: dict[str, np.ndarray]
+
+
+def plot_pruning(model: CrossValidated, *, ax: Axes | None = None) -> Axes:
     """Draw the cross-validated loss against ``ccp_alpha``, and mark the choice. Needs the ``plot`` extra.
 
     Parameters
     ----------
     model : fitted DecisionTreeClassifierCV or DecisionTreeRegressorCV
+        Its ``cv_results_`` are drawn.
     ax : matplotlib Axes, default=None
         Cleared if they hold a tree. By default the current axes or, if those hold a tree, a new figure.
 
     Returns
     -------
     matplotlib Axes
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from gputree.tree import DecisionTreeClassifierCV, plot_pruning
+    >>> model = DecisionTreeClassifierCV().fit(*load_iris(return_X_y=True))
+    >>> plot_pruning(model).figure.savefig("pruning.png")
     """
     check_is_fitted(model)
     if not hasattr(model, "ccp_alpha_"):
@@ -63,7 +83,7 @@ def plot_pruning(model: Any, *, ax: Any = None) -> Any:
     return ax
 
 
-def _show_leaves(ax: Any, alphas: np.ndarray, leaves: np.ndarray) -> None:
+def _show_leaves(ax: Axes, alphas: np.ndarray, leaves: np.ndarray) -> None:
     """Use the minor ticks for the sizes of some subtrees, far enough apart to be read."""
     scale = ax.xaxis.get_transform()
     places, gap = scale.transform(alphas), np.ptp(scale.transform(np.array(ax.get_xlim()))) / _LEAF_TICKS

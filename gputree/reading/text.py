@@ -1,17 +1,19 @@
 """A tree as indented text."""
 
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 from sklearn.utils._param_validation import Interval, validate_params
 
+from gputree.docstrings import documented
+from gputree.model.fitted import HasFittedModel
 from gputree.reading.values import joined, rounded_text
-from gputree.reading.wording import Wording
+from gputree.reading.wording import Names, Wording
 
 COUNT = Interval(Integral, 0, None, closed="left")
 
 
+@documented(Wording)
 @validate_params(
     {
         "max_depth": [COUNT, None],
@@ -21,10 +23,10 @@ COUNT = Interval(Integral, 0, None, closed="left")
     prefer_skip_nested_validation=True,
 )
 def export_text(
-    decision_tree: Any,
+    decision_tree: HasFittedModel,
     *,
-    feature_names: Any = None,
-    class_names: Any = None,
+    feature_names: Names = None,
+    class_names: Names | bool = None,
     max_depth: int | None = 10,
     spacing: int = 3,
     decimals: int = 2,
@@ -35,25 +37,28 @@ def export_text(
 
     Parameters
     ----------
-    decision_tree : fitted tree estimator
-    feature_names : list of str, default=None
-        By default, the column names seen in ``fit``.
-    class_names : list of str, default=None
-        In the order of ``classes_``, which is the default. With several outputs, a list for each.
-    max_depth : int or None, default=10
+    max_depth : int or None
         Splits deeper than this are replaced by a line that says so. None shows them all.
-    spacing : int, default=3
-        The indentation of each level.
-    decimals : int, default=2
+    spacing : int
+        The indentation of each level of the tree.
+    decimals : int
         The digits of values and weights. Thresholds are never rounded.
-    show_weights : bool, default=False
+    show_weights : bool
         Whether a classifier's leaves show the weight of each class.
-    float32 : bool, default=False
-        Whether to shorten thresholds, so that they hold for every float32 value rather than every float64.
 
     Returns
     -------
     str
+
+    Examples
+    --------
+    >>> from gputree.tree import DecisionTreeClassifier, export_text
+    >>> model = DecisionTreeClassifier().fit([[1], [2], [3]], ["low", "low", "high"])
+    >>> print(export_text(model, feature_names=["age"]), end="")
+    |--- age <= 2.5 or missing
+    |   |--- class: low
+    |--- age > 2.5
+    |   |--- class: high
     """
     words = Wording(decision_tree, feature_names, class_names, float32=float32)
     tree = words.tree

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from decimal import ROUND_CEILING, Context, Decimal
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 
@@ -21,12 +20,12 @@ _DURATION_UNITS = {
 }
 
 
-def label_text(label: Any) -> str:
+def label_text(label: object) -> str:
     """A label as text: b"oak" is the word oak."""
     return label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
 
 
-def name_text(name: Any) -> str:
+def name_text(name: object) -> str:
     """A name as it is, or quoted with escapes if it is empty or holds something invisible."""
     text = label_text(name)
     return text if text and text.isprintable() else repr(text)

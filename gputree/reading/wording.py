@@ -1,45 +1,58 @@
 """The words for a tree's rules and predictions, shared by text, pictures and explanations."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from gputree.data import Schema
-from gputree.model.tree import Tree
+from gputree.model.fitted import FittedModel, HasFittedModel
 from gputree.reading.unclipped import unclipped_shares
 from gputree.reading.values import exact_text, float32_text, joined, name_text, rounded_text
 
+Names = Iterable | None
+"""The names of the columns or of the classes. None stands for those seen in ``fit``."""
+
 
 class Wording:
-    """Describes the nodes of a fitted model. Pairs of texts are (left, right).
+    """Describes the nodes of a fitted tree. Pairs of texts are (left, right).
 
-    ``unnamed`` is the pattern for columns without names, and ``list_width`` the number of characters after
-    which a list of categories is abbreviated.
+    Parameters
+    ----------
+    decision_tree : fitted tree estimator
+        A single tree, or one of the ``estimators_`` of a forest or a boosted model.
+    feature_names : list of str
+        By default, the column names seen in ``fit``.
+    class_names : list of str
+        In the order of ``classes_``, which is the default. With several outputs, a list for each.
+    float32 : bool
+        Whether to shorten thresholds, so that they hold for every float32 value rather than every float64.
+    unnamed : str
+        The pattern for columns without names.
+    list_width : int
+        The number of characters after which a list of categories is abbreviated.
     """
 
     def __init__(
         self,
-        model: Any,
-        feature_names: Any = None,
-        class_names: Any = None,
+        decision_tree: HasFittedModel,
+        feature_names: Names = None,
+        class_names: Names | bool = None,
         *,
         float32: bool = False,
         unnamed: str = "feature_{}",
         list_width: int | None = None,
     ) -> None:
-        self.tree = _tree_of(model)
-        self.rules, self._model = self.tree.rules, model
-        schema: Schema = model._schema
+        model = self.model = _single_tree(decision_tree)
+        (self.tree,), schema = model.ensemble.trees, model.schema
+        self.rules = self.tree.rules
         self.columns, self.float32, self.list_width = schema.columns, float32, list_width
         if feature_names is None:
             feature_names = schema.names or map(unnamed.format, range(schema.n_features))
         self.features = _names(feature_names, schema.n_features, "feature_names")
-        self.classes = _class_names(model._classes, class_names) if is_classifier(model) else None
+        self.classes = _class_names(model.classes, class_names) if model.classes else None
 
     def sides(self, node: int, rank: int = 0) -> tuple[str, str]:
         """The conditions under which the split (rank 0) or a surrogate sends a row left and right."""
@@ -95,15 +108,10 @@ class Wording:
         return ("yes", "no") if self.rules.missing_left.item(node) else ("no", "yes")
 
     @cached_property
-    def criterion(self) -> str:
-        """The name of the nodes' impurity."""
-        return self._model._fitted_parameters()["criterion"]
-
-    @cached_property
     def _unclipped(self) -> tuple[np.ndarray, np.ndarray] | None:
-        is_constrained = self._model._fitted_parameters().get("monotonic_cst") is not None
+        is_constrained = self.model.parameters["monotonic_cst"] is not None
         if is_constrained and self.tree.n_classes.tolist() == [2]:
-            return unclipped_shares(self.tree, self.criterion)
+            return unclipped_shares(self.tree, self.model.loss)
         return None
 
     def class_totals(self, node: int, weight: float, write: Callable[[list[float]], str]) -> str:
@@ -130,21 +138,19 @@ class Wording:
         return joined([names[shares.index(max(shares))] for names, shares in pairs])
 
 
-def _tree_of(model: Any) -> Tree:
-    check_is_fitted(model)
-    if isinstance(getattr(model, "tree_", None), Tree):
-        return model.tree_
-    if hasattr(model, "estimators_"):
-        first = ", ".join("0" * getattr(model.estimators_, "ndim", 1))
-        raise TypeError(
-            f"A {type(model).__name__} holds many trees. Pass one, such as model.estimators_[{first}]."
-        )
-    raise TypeError(
-        f"Expected a gputree decision tree, but got {type(model).__module__}.{type(model).__name__}."
-    )
+def _single_tree(estimator: HasFittedModel) -> FittedModel:
+    if not hasattr(estimator, "__gputree_model__"):
+        check_is_fitted(estimator)
+        kind = type(estimator)
+        raise TypeError(f"Expected a gputree decision tree, but got {kind.__module__}.{kind.__name__}.")
+    model = estimator.__gputree_model__()
+    if model.family != "DecisionTree":
+        first = "0" if model.ensemble.start is None else "0, 0"
+        raise TypeError(f"A {model.name} holds many trees. Pass one, such as model.estimators_[{first}].")
+    return model
 
 
-def _names(given: Any, count: int, parameter: str) -> list[str]:
+def _names(given: Iterable, count: int, parameter: str) -> list[str]:
     if isinstance(given, str):
         raise TypeError(f"{parameter} must be a list of names, but is the string {given!r}.")
     names = [name_text(name) for name in given]

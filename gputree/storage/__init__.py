@@ -4,9 +4,6 @@ What a release has stored must open in every later one: a change to what is writ
 ``VERSION``, and the reader keeps the old ones.
 """
 
-from gputree.storage.names import public_class
+from gputree.storage.state import new_model
 
-
-def new_model(name: str) -> object:
-    """An empty estimator, for a pickle to fill in. Pickles name this function, so it may never move."""
-    return object.__new__(public_class(name))
+__all__ = ["new_model"]

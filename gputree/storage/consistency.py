@@ -4,42 +4,38 @@ import math
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 
 from gputree.backends.devices import check_device
+from gputree.model.ensemble import Ensemble
+from gputree.model.fitted import HasFittedModel
 from gputree.model.tree import Tree
-from gputree.storage.trees import expect
+from gputree.storage.state import expect
 
 
-def check_model(model: Any) -> None:
-    """Raise ``ValueError`` unless the model can predict. Its trees have been checked as one table."""
+def check_model(estimator: HasFittedModel, attributes: dict[str, Any]) -> None:
+    """Raise ``ValueError`` unless the estimator can predict. Its trees have been checked as one table."""
     try:
-        _check_description(model)
-        _check_ensemble(model, _class_counts(model))
+        model, n_outputs, n_classes = estimator.__gputree_model__(), attributes["n_outputs_"], None
+        check_device(attributes["device_"])
+        n_features = model.schema.n_features
+        expect(attributes["n_features_in_"] == n_features, "n_features_in_ does not match the columns")
+        expect(isinstance(n_outputs, int | np.integer), "n_outputs_ is not an integer")
+        if (classes := model.classes) is not None:
+            are_arrays = all(np.ndim(own) == 1 and hasattr(own, "dtype") for own in classes)
+            expect(are_arrays and len(classes) == n_outputs, "classes_ is not one array for each output")
+            n_classes = [len(own) for own in classes]
+            expect(
+                np.ravel(attributes["n_classes_"]).tolist() == n_classes, "n_classes_ does not match classes_"
+            )
+        _check_ensemble(model.ensemble, n_outputs, n_classes)
+        if (start := model.ensemble.start) is not None:
+            is_whole = attributes["estimators_"].shape[1:] == start.shape
+            expect(is_whole, "a round does not have one tree for each score")
     except (AttributeError, TypeError, LookupError) as error:
         raise ValueError(f"a fitted attribute is missing or invalid ({error})") from error
 
 
-def _check_description(model: Any) -> None:
-    schema = model._schema
-    check_device(model.device_)
-    expect(model.n_features_in_ == schema.n_features, "n_features_in_ does not match the columns")
-    expect(isinstance(model.n_outputs_, int | np.integer), "n_outputs_ is not an integer")
-
-
-def _class_counts(model: Any) -> list[int] | None:
-    if not isinstance(model, ClassifierMixin):
-        return None
-    classes = model._classes
-    are_lists = all(np.ndim(own) == 1 and hasattr(own, "dtype") for own in classes)
-    expect(are_lists and len(classes) == model.n_outputs_, "classes_ is not one array for each output")
-    counts = [len(own) for own in classes]
-    expect(np.ravel(model.n_classes_).tolist() == counts, "n_classes_ does not match classes_")
-    return counts
-
-
-def _check_ensemble(model: Any, n_classes: list[int] | None) -> None:
-    ensemble, n_outputs = model._make_ensemble(), model.n_outputs_
+def _check_ensemble(ensemble: Ensemble, n_outputs: int, n_classes: list[int] | None) -> None:
     trees, start = ensemble.trees, ensemble.start
     expect(len(trees) and all(isinstance(tree, Tree) for tree in trees), "the model's trees are missing")
     widths = trees[0].n_classes.tolist()
@@ -54,5 +50,4 @@ def _check_ensemble(model: Any, n_classes: list[int] | None) -> None:
     expect(ensemble.link in links, f"the link {ensemble.link!r} does not suit this model")
     n_predicted = len(start) * (2 if ensemble.link == "logistic" else 1)
     expect([n_predicted] == (n_classes or [1]), "the starting scores do not match the classes")
-    expect(model.estimators_.shape[1:] == start.shape, "a round does not have one tree for each score")
     expect(math.isfinite(ensemble.learning_rate), "the learning rate is not finite")

@@ -10,12 +10,21 @@ import numpy as np
 
 from gputree.data import Schema
 from gputree.memory import require_host_memory
+from gputree.model.fitted import Parameters
 from gputree.model.tree import Tree
-from gputree.storage import new_model, trees
+from gputree.storage import trees
 from gputree.storage.archive import open_archive, read_arrays, read_header
 from gputree.storage.consistency import check_model
-from gputree.storage.names import default_parameters, is_fitted_name, is_public
-from gputree.storage.trees import expect
+from gputree.storage.records import pop_record
+from gputree.storage.state import (
+    State,
+    Storable,
+    default_parameters,
+    expect,
+    is_fitted_name,
+    is_public,
+    new_model,
+)
 from gputree.storage.values import decode
 from gputree.storage.writer import PICKLE_KEY, VERSION
 
@@ -24,26 +33,26 @@ _MEMORY_PER_MEMBER = 4096
 Decoder = Callable[[Any], Any]
 
 
-def read_file(file: IO[bytes], name: str) -> Any:
+def read_file(file: IO[bytes], name: str) -> Storable:
     with _explained(name):
         archive = open_archive(file)
         header = read_header(archive)
         _check_version(header)
-        model = new_model(header["estimator"])
+        estimator = new_model(header["estimator"])
         expect(header["schema"], "the model is not fitted")
-        _restore(model, header, read_arrays(archive), ())
-        return model
+        _restore(estimator, header, read_arrays(archive), (), {})
+        return estimator
 
 
-def read_pickle(model: Any, state: dict[str, Any]) -> None:
-    with _explained(f"this pickled {type(model).__name__}"):
-        stored = state[PICKLE_KEY]
+def read_pickle(estimator: Storable, state: dict[str, Any]) -> None:
+    with _explained(f"this pickled {type(estimator).__name__}"):
+        plain = dict(state)
+        stored = plain.pop(PICKLE_KEY)
         _check_version(stored["header"])
-        own = next((cls for cls in type(model).__mro__ if is_public(cls)), object)
-        vars(model).update(default_parameters(own) | state)
-        del vars(model)[PICKLE_KEY]
         if stored["header"]["schema"]:
-            _restore(model, stored["header"], stored["arrays"], stored["objects"])
+            _restore(estimator, stored["header"], stored["arrays"], stored["objects"], plain)
+        else:
+            estimator.__gputree_restore__(State(default_parameters(type(estimator)), {}, None, plain))
 
 
 @contextmanager
@@ -84,7 +93,10 @@ def _schema(header: dict) -> Schema:
     return replace(schema, float32_columns=columns)
 
 
-def _restore(model: Any, header: dict, arrays: Mapping[str, np.ndarray], objects: Sequence) -> None:
+def _restore(
+    estimator: Storable, header: dict, arrays: Mapping[str, np.ndarray], objects: Sequence, plain: Parameters
+) -> None:
+    """``plain`` is what a pickle keeps outside the header: the parameters, and users' own attributes."""
     schema = _schema(header)
     table = {
         name.removeprefix("trees/"): np.asarray(array, order="C")
@@ -102,40 +114,57 @@ def _restore(model: Any, header: dict, arrays: Mapping[str, np.ndarray], objects
         "pickled": partial(_item, objects),
     }
     read = partial(decode, arrays=arrays, other=references)
-    fields = {name: read(stored) for name, stored in _fields(type(model), header).items()}
-    if "parameters" in header:  # a pickle keeps them outside the header
-        fields = default_parameters(model.__class__) | fields
-    vars(model).update(fields, _schema=schema)
+    given, attributes = (
+        {name: read(part[name]) for name in part} for part in _parts(type(estimator), header)
+    )
+    defaults = default_parameters(type(estimator))
+    parameters = {name: plain.get(name, default) for name, default in defaults.items()} | given
     for group, own in zip(header["members"], members, strict=True):
-        _fill_members(own, group, model, read)
-    if is_public(type(model)):
-        check_model(model)
+        _fill_members(own, group, schema, attributes, read)
+    estimator.__gputree_restore__(
+        State(parameters, attributes, pop_record(schema, parameters, attributes), plain)
+    )
+    if is_public(type(estimator)):
+        check_model(estimator, attributes)
 
 
-def _fields(cls: type, record: dict) -> dict[str, Any]:
-    """A record's parameters and fitted attributes. Any other name is refused, as it could hide a method."""
-    parameters, attributes = record.get("parameters", {}), record["attributes"]
+def _parts(cls: type, stored: dict) -> tuple[dict, dict]:
+    """The stored parameters and fitted attributes. Any other name is refused, as it could hide a method."""
+    parameters, attributes = stored.get("parameters", {}), stored["attributes"]
     unknown = [name for name in parameters if name not in default_parameters(cls)]
     unknown += [name for name in attributes if not is_fitted_name(name)]
     expect(not unknown, f"{cls.__name__} has no {unknown} in this release")
-    return parameters | attributes
+    return parameters, attributes
 
 
-def _fill_members(members: list, group: dict, parent: Any, read: Decoder) -> None:
-    cls = members[0].__class__
-    shared, own = dict(default_parameters(cls)), {}
-    if "n_features_in_" in group["attributes"]:  # else they are unfitted templates
-        shared["_schema"] = parent._schema
-    for name, column in _fields(cls, group).items():
-        if "each" in column:
-            own[name] = read(column["each"])
-            expect(len(own[name]) == len(members), f"the members' {name} is not one value for each")
-        else:
-            shared[name] = vars(parent)[column["parent"]] if "parent" in column else read(column["all"])
+def _fill_members(
+    members: list[Storable], group: dict, schema: Schema, of_parent: dict, read: Decoder
+) -> None:
+    def columns(part: dict) -> tuple[dict, dict]:
+        """The values that all members share, and a list for each name in which they differ."""
+        shared, own = {}, {}
+        for name, column in part.items():
+            if "each" in column:
+                own[name] = read(column["each"])
+                expect(len(own[name]) == len(members), f"the members' {name} is not one value for each")
+            else:
+                shared[name] = of_parent[column["parent"]] if "parent" in column else read(column["all"])
+        return shared, own
+
+    cls = type(members[0])
+    (parameters, own_parameters), (shared, own) = map(columns, _parts(cls, group))
+    parameters = {
+        name: value for name, value in default_parameters(cls).items() if name not in own_parameters
+    } | parameters
+    is_fitted = "n_features_in_" in group["attributes"]  # else they are templates
+    # The trees were checked together. So if the members differ in nothing else, one check and one record do.
+    differ = any(set(map(type, values)) != {Tree} for values in own.values())
+    record = pop_record(schema, parameters, shared) if is_fitted and not differ else None
     for index, member in enumerate(members):
-        vars(member).update(shared, **{name: values[index] for name, values in own.items()})
-    if "_schema" in shared:
-        # The trees were checked together, so if the members differ in nothing else, one stands for all.
-        differ = any(is_fitted_name(name) and set(map(type, own[name])) != {Tree} for name in own)
-        for member in members if differ else members[:1]:
-            check_model(member)
+        given = parameters | {name: values[index] for name, values in own_parameters.items()}
+        attributes = shared | {name: values[index] for name, values in own.items()}
+        if is_fitted and differ:
+            record = pop_record(schema, given, attributes)
+        member.__gputree_restore__(State(given, attributes, record, {}))
+        if is_fitted and (differ or not index):
+            check_model(member, attributes)

@@ -7,6 +7,7 @@ import numpy as np
 from gputree.data import Schema
 from gputree.model.rules import Rules
 from gputree.model.tree import Tree
+from gputree.storage.state import expect
 
 # The format has its own constants, so that a change in the engine cannot change what a file means.
 _NO_CHILD, _NO_RULE, _CODE_BITS = -1, -2, 32
@@ -36,11 +37,6 @@ _OF_RULES = "feature", "threshold", "flipped", "agreement", "missing_left"
 _OF_TREE = [name for name, (_, axes) in FIELDS.items() if "nodes" in axes and name not in _OF_RULES]
 
 PackedTrees = Mapping[str, np.ndarray]
-
-
-def expect(condition: object, fault: str) -> None:
-    if not condition:
-        raise ValueError(fault)
 
 
 def layout_of(tree: Tree) -> tuple:

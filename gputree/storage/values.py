@@ -13,7 +13,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from gputree.storage.trees import expect
+from gputree.storage.state import expect
 
 _PORTABLE_DTYPE = re.compile(r"\|[biu]1|<[iuf][248]|(<U|\|S)[1-9]\d*|<[mM]8(\[\w+\])?")
 _SPLITTERS = {
@@ -170,3 +170,14 @@ def decode(stored: Any, arrays: Mapping[str, np.ndarray], other: Mapping[str, Ca
         return np.asarray(arrays[content])
     expect(tag in _COMPOSITES and isinstance(content, list), f"{tag!r} is not a kind of value")
     return _COMPOSITES[tag][2](*decode(content, arrays, other))
+
+
+def is_same(a: Any, b: Any) -> bool:
+    """Whether both would be stored alike. It may say no of equal values, where saying yes saves little."""
+    if a is b or type(a) is not type(b):
+        return a is b
+    if type(a) is np.ndarray:  # an object array's bytes are its items' addresses
+        return a.dtype == b.dtype and a.shape == b.shape and a.tobytes() == b.tobytes()
+    if type(a) is list:
+        return len(a) == len(b) and all(map(is_same, a, b))
+    return type(a) in (int, float, str) and a == b

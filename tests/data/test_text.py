@@ -6,7 +6,7 @@ import pytest
 
 import gputree
 from gputree.data import learn_schema
-from gputree.storage.names import ESTIMATORS
+from gputree.storage.state import ESTIMATORS
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import gputree
-from gputree.storage.names import ESTIMATORS
+from gputree.storage.state import ESTIMATORS
 from tests.storage.write_version_1 import FOLDER, read_rows
 
 X = np.arange(30.0)[:, None]
@@ -132,7 +132,7 @@ def test_a_model_stored_without_handle_unknown_gets_it(name):
     path = FOLDER / name
     model = pickle.loads(path.read_bytes()) if name.endswith(".pickle") else gputree.load(path)
     rows = read_rows()
-    text = rows.columns[model._schema.n_categories.argmax()]
+    text = rows.columns[model.__gputree_model__().schema.n_categories.argmax()]
     assert_array_equal(
         model.predict(rows.assign(**{text: "new"})), model.predict(rows.assign(**{text: None}))
     )

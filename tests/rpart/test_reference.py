@@ -13,7 +13,7 @@ def published_rule(model, node, rank):
     rules = model.tree_.rules
     feature, threshold = rules.feature[rank, node], rules.threshold[rank, node]
     if np.isnan(threshold):
-        levels = model._schema.columns[feature].categories
+        levels = model.__gputree_model__().schema.columns[feature].categories
         sides = [{levels[code] for code in codes} for codes in rules.categories(node, rank)]
     else:
         sides = [(sign, pytest.approx(threshold)) for sign in ("><" if rules.flipped[rank, node] else "<>")]

@@ -10,15 +10,22 @@ from gputree.model.tree import Tree
 from tests.helpers import assert_same_tree, messy_frame
 
 
+def contents(model):
+    """All that an estimator holds, with its record spelled out."""
+    held = dict(sorted(vars(model).items()))
+    if record := held.pop("_fit_record", None):
+        used = dict(sorted(model.__gputree_model__().parameters.items()))
+        held["record"] = vars(record) | {"parameters": used}
+    return held
+
+
 def assert_same(actual, expected):
     """Equal in type, dtype and value, all the way down."""
     assert type(actual) is type(expected)
     if isinstance(expected, Tree):
         assert_same_tree(actual, expected)
     elif hasattr(expected, "get_params"):
-        assert_same(
-            *({k: v for k, v in sorted(vars(m).items()) if k != "_ensemble"} for m in (actual, expected))
-        )
+        assert_same(contents(actual), contents(expected))
     elif isinstance(expected, dict):
         assert_same(list(actual.items()), list(expected.items()))
     elif isinstance(expected, list | tuple):

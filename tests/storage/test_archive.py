@@ -10,6 +10,7 @@ import pytest
 
 import gputree
 from gputree import memory
+from gputree.storage.writer import VERSION
 from tests.storage.support import assert_same, fitted, read_parts, write_parts
 
 
@@ -101,11 +102,11 @@ def test_foreign_files(model, path):
 
 
 def test_a_newer_version_in_a_file_or_a_pickle(model, path):
-    write_parts(path, {"format": "gputree", "version": 2}, {})
-    with pytest.raises(ValueError, match=r"format version 2.*Upgrade gputree"):
+    write_parts(path, {"format": "gputree", "version": VERSION + 1}, {})
+    with pytest.raises(ValueError, match=rf"format version {VERSION + 1}.*Upgrade gputree"):
         gputree.load(path)
     state = model.__getstate__()
-    state["__gputree__"]["header"]["version"] = 2
+    state["__gputree__"]["header"]["version"] = VERSION + 1
     with pytest.raises(ValueError, match=r"pickled DecisionTreeClassifier.*Upgrade gputree"):
         gputree.DecisionTreeClassifier().__setstate__(state)
 

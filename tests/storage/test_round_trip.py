@@ -11,6 +11,7 @@ from collections import Counter
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from enum import StrEnum
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import joblib
@@ -23,7 +24,7 @@ from sklearn.exceptions import NotFittedError
 
 import gputree
 from gputree import DecisionTreeClassifier, DecisionTreeRegressor
-from gputree.storage.names import ESTIMATORS
+from gputree.storage.state import ESTIMATORS
 from tests.storage.support import assert_same, fitted, read_parts, saved_and_loaded
 
 X = np.arange(12.0).reshape(-1, 1)
@@ -44,7 +45,6 @@ def test_every_estimator_comes_back_whole(name, restore):
     model, rows = fitted(name)
     expected = model.predict(rows)
     restored = restore(model)
-    assert "_ensemble" not in vars(restored)
     assert_same(restored, model)
     assert_same(restored.predict(rows), expected)
 
@@ -221,6 +221,25 @@ def test_a_pickle_keeps_a_members_extra_attribute():
     assert_same(pickle.loads(pickle.dumps(model)), model)
 
 
+def test_a_member_keeps_the_parameters_of_its_fit(restore):
+    model, _ = fitted("RandomForestClassifier")
+    model.estimators_[0].criterion, model.estimators_[1].max_depth = "entropy", 9
+    restored = restore(model)
+    assert_same(restored, model)
+    used = [member.__gputree_model__().parameters for member in restored.estimators_]
+    assert {(each["criterion"], each["max_depth"]) for each in used} == {("gini", 3)}
+    assert [each["random_state"] for each in used] == [member.random_state for member in model.estimators_]
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_every_private_entry_of_a_file_is_in_the_format(name, tmp_path):
+    fitted(name)[0].set_params(max_depth=1).save(tmp_path / "model")
+    private = {key for key in read_parts(tmp_path / "model")[0]["attributes"] if key.startswith("_")}
+    page = (Path(__file__).parents[2] / "docs/saving.md").read_text(encoding="utf-8")
+    assert "_fitted_with_" in private
+    assert [key for key in private if f"\n| `{key}` |" not in page] == []
+
+
 def test_a_pickle_names_no_internal_class():
     model, _ = fitted("RandomForestClassifier")
     texts = {text for _, text, _ in pickletools.genops(pickle.dumps(model)) if isinstance(text, str)}
@@ -239,7 +258,7 @@ def test_a_shallow_copy_shares_the_tree_but_no_cache():
     model.predict(rows)
     twin = copy.copy(model)
     assert twin.tree_ is model.tree_
-    assert "_ensemble" not in vars(twin)
+    assert twin._ensemble is not model._ensemble
 
 
 def test_members_add_no_arrays_and_little_text(tmp_path):

@@ -1,0 +1,123 @@
+"""The fitted model: all that exports, pictures and files need to know of a fit."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, Literal, Protocol, TypeAlias
+
+import numpy as np
+
+from gputree.data import Schema
+from gputree.model.ensemble import Ensemble, Link
+
+Family = Literal["DecisionTree", "RandomForest", "ExtraTrees", "GradientBoosting"]
+Parameters: TypeAlias = Mapping[str, Any]
+"""The constructor's arguments by name, each as the user gave it."""
+Bags: TypeAlias = Sequence[Mapping[str, Any]]
+"""For each fit of a forest, the fields of its ``Bag`` and the ``seeds`` of the trees that drew from it."""
+
+_NOT_RECORDED = {"categorical_features", "client", "cv", "handle_unknown", "init", "oob_score"}
+"""``handle_unknown`` may change after a fit. No picture or export reads the others, and they may hold
+objects that a file cannot."""
+
+
+def recorded(parameters: Parameters) -> Parameters:
+    """Those of the parameters that describe a fit."""
+    return {name: value for name, value in parameters.items() if name not in _NOT_RECORDED}
+
+
+@dataclass(frozen=True, eq=False)
+class FitRecord:
+    """The part of a fitted model that no public attribute shows. A forest's trees share one.
+
+    Attributes
+    ----------
+    schema : Schema
+    parameters : mapping
+        The values that the fit used. A later ``set_params`` does not reach them.
+    link : str
+        What turns a boosted model's raw scores into predictions.
+    seed : int, or None unless the model is boosted
+        The seed that a warm start goes on with.
+    bags : sequence of dict
+        How a forest's trees drew their rows.
+    """
+
+    schema: Schema
+    parameters: Parameters
+    link: Link = "identity"
+    seed: int | None = None
+    bags: Bags = ()
+
+
+@dataclass(frozen=True, eq=False)
+class FittedModel:
+    """A fitted tree, forest or boosted model, apart from the estimator that made it.
+
+    Attributes
+    ----------
+    name : str
+        What messages call the model, such as "RandomForestClassifier".
+    family : str
+    schema : Schema
+        The meaning of each column of X.
+    classes : list of ndarray, or None in a regression
+        The sorted labels of each output.
+    ensemble : Ensemble
+        The trees, and how they make a prediction, the link included.
+    parameters : mapping
+        The values that the fit used, and the present ones of those that it did not record.
+    """
+
+    name: str
+    family: Family
+    schema: Schema
+    classes: list[np.ndarray] | None
+    ensemble: Ensemble
+    parameters: Parameters
+
+    @property
+    def n_outputs(self) -> int:
+        return self.ensemble.trees[0].n_outputs
+
+    @property
+    def loss(self) -> str:
+        """What the fit minimised: a tree's criterion, or a boosted model's loss."""
+        return self.parameters["loss" if self.family == "GradientBoosting" else "criterion"]
+
+    @property
+    def refuses_unknown(self) -> bool:
+        """Whether a category that the fit did not see is an error, rather than a missing value."""
+        return self.parameters["handle_unknown"] == "error"
+
+
+class HasFittedModel(Protocol):
+    def __gputree_model__(self) -> FittedModel:
+        """The fitted model as it stands now. Raises ``NotFittedError`` before a fit."""
+
+
+def data_attributes(schema: Schema, classes: list[np.ndarray] | None, n_outputs: int) -> dict[str, object]:
+    """The attributes by which scikit-learn describes the training data."""
+    attributes: dict[str, object] = {"n_features_in_": schema.n_features, "n_outputs_": n_outputs}
+    if schema.names is not None:
+        attributes["feature_names_in_"] = np.array(schema.names, dtype=object)
+    if classes is not None:
+        counts = np.array([len(own) for own in classes])
+        attributes["classes_"], attributes["n_classes_"] = (
+            (classes, counts) if len(classes) > 1 else (classes[0], len(classes[0]))
+        )
+    return attributes
+
+
+def drawn_features(max_features: float | str | None, n_features: int) -> int:
+    """The number of features that ``max_features`` stands for."""
+    if max_features is None:
+        return n_features
+    if isinstance(max_features, str):
+        return max(1, int(math.sqrt(n_features) if max_features == "sqrt" else math.log2(n_features)))
+    if isinstance(max_features, Integral):
+        return min(int(max_features), n_features)
+    return max(1, int(max_features * n_features))
