@@ -17,6 +17,7 @@ from gputree.backends.gains import GainInputs, Missing
 from gputree.backends.segments import Segments, Value
 from gputree.backends.tuning import Tuning
 from gputree.model.router import Router
+from gputree.model.rules import Rules
 from gputree.typing import Array, ArrayModule, Floats, Int32s, Integers, Mask
 
 SLOT_MASK = 2**32 - 1
@@ -105,6 +106,8 @@ class Scheduler:
 class FitPasses(ABC):
     """The passes over rows and cells that growing a tree takes."""
 
+    xp: ArrayModule
+
     @abstractmethod
     def segments(self, sizes: Integers, length: int) -> Segments: ...
 
@@ -119,6 +122,15 @@ class FitPasses(ABC):
     @abstractmethod
     def values(self, X: Array, rows: Integers, features: Integers) -> Floats:
         """``X[rows, features]``. ``rows`` is 1-D and runs along the result's last axis."""
+
+    def sides(self, X: Array, rules: Rules, segments: Segments, rows: Integers, has_gaps: bool) -> Mask:
+        """Whether each slot's row goes left under its node's rules. ``has_gaps`` is False if X has no NaN."""
+        if not has_gaps and not rules.category_keys.size:
+            return self.values(X, rows, segments.spread(rules.feature[0])) <= segments.spread(
+                rules.threshold[0]
+            )
+        where = X, rows, segments.spread(self.xp.arange(segments.count))
+        return rules.fall_back(self, *where, *rules.decide(self, *where, 0))
 
     @abstractmethod
     def presort(self, X: Array, features: Integers) -> Integers:

@@ -16,7 +16,7 @@ class Tuning:
     copy_bytes: int
     """What each value of X takes in the copy that ``put_features`` makes to change its layout."""
     few_values: int
-    """An exact search is quicker through histograms for columns of up to this many values."""
+    """An exact search may be quicker through histograms for columns of up to this many values."""
     resort_cost: int
     """Sorting one column afresh costs about as much as partitioning this many."""
     chunk_cells: int

@@ -6,8 +6,7 @@ from gputree.backends.base import MISSING_ORDINAL, SLOT_MASK, Backend
 from gputree.engine.codes import Codes, code_type
 from gputree.typing import Array, Floats, Integers, Mask
 
-_FEWEST_ROWS, _FEWEST_COLUMNS = 5000, 6
-"""Below these, a second kind of search costs an exact fit more than it saves."""
+_SAMPLE_ROWS, _SAMPLE_CELLS = 2**12, 2**17
 
 
 def _quantile_ends(backend: Backend, ordinals: Integers, n_bins: int) -> Integers:
@@ -112,22 +111,15 @@ class Bins:
         return xp.stack([self.highest[columns, low], self.lowest[columns, high]])
 
 
-def few_valued(
-    backend: Backend, X: Array, features: Integers, has_gaps: Mask
-) -> tuple[Integers, Bins] | None:
-    """Those of these features that have very few values, and their bins, if they are worth it.
+def estimate_values(backend: Backend, X: Array, features: Integers) -> Floats:
+    """About how many distinct values each of these features has, on the host, from a sample of the rows.
 
-    ``has_gaps`` covers all the features of X.
+    This is Chao's estimate: the values seen, and more for those seen just once than for those seen twice.
     """
-    if not backend.tuning.few_values or len(X) < _FEWEST_ROWS:
-        return None
-    # A sample rules out most columns cheaply. The bins then show which others have more values after all.
-    sample = np.sort(backend.get(X[:: len(X) // 256 + 1])[:, features], axis=0)
-    features = features[(sample[1:] > sample[:-1]).sum(axis=0) < backend.tuning.few_values]
-    while len(features) >= _FEWEST_COLUMNS:
-        bins = Bins(backend, X, features, backend.tuning.few_values, has_gaps[features], None)
-        lossless = backend.get(bins.lossless)
-        if lossless.all():
-            return features, bins
-        features = features[lossless]
-    return None
+    step = len(X) // max(_SAMPLE_CELLS // len(features), 256) + 1
+    sample = np.sort(backend.get(X[:: max(step, len(X) // _SAMPLE_ROWS)]).T[features])
+    is_first = np.ones((len(features), sample.shape[1] + 2), dtype=bool)
+    is_first[:, 1:-2] = sample[:, 1:] > sample[:, :-1]
+    starts, ends_there = is_first[:, :-2], is_first[:, 1:-1]
+    once, twice = (starts & ends_there).sum(axis=1), (starts & ~ends_there & is_first[:, 2:]).sum(axis=1)
+    return starts.sum(axis=1) + once * (once - 1) / (2 * (twice + 1))

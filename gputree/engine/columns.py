@@ -64,10 +64,6 @@ class ColumnSet:
         is_own = None if self._is_own is None else self._is_own.take(features)
         return Picks(features, self._column_of.take(features), None, self.has_missing, is_own)
 
-    def sorted_cells(self, backend: Backend) -> Integers:
-        """(columns, rows), with rows for slots."""
-        return backend.presort(self.X, self.features)
-
     def ordinals(self, backend: Backend) -> Int32s:
         """(columns, rows): each value's ordinal, from which a node's rows can be sorted afresh."""
         with self._lock:
@@ -139,7 +135,3 @@ class CategoricalColumns(CodedColumns):
 
     def _make_ordinals(self, backend: Backend) -> Int32s:
         return self.codes.matrix.T.astype(np.int32, order="C")
-
-    def sorted_cells(self, backend: Backend) -> Integers:
-        all_rows = backend.segments(backend.put(np.array([len(self.X)])), len(self.X))
-        return backend.sort_segments(all_rows, self._make_ordinals(backend))

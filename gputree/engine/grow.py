@@ -8,6 +8,7 @@ import numpy as np
 from gputree.backends.gains import Limits, real
 from gputree.engine.batch import Batch, Frontier
 from gputree.engine.leaf_budget import LeafBudget
+from gputree.engine.leaf_rows import LeafRows
 from gputree.engine.level import Level, Root
 from gputree.engine.monotonic import bound_values
 from gputree.engine.node_state import NodeState, Units, take_nodes
@@ -34,15 +35,19 @@ def grow(
     roots: Sequence[Root],
     settings: Settings,
     progress: Progress | None = None,
+    leaf_rows: LeafRows | None = None,
 ) -> list[Tree]:
-    """Grow one tree from each root, all in one frontier. A tree does not depend on the others."""
+    """Grow one tree from each root, all in one frontier. A tree does not depend on the others.
+
+    ``leaf_rows``, if given, is told the rows of each leaf; the roots must then have one kind of weights.
+    """
     trees: dict[int, Tree] = {}
     # Closed nodes and forbidden cuts are scored with the rest, and masked afterwards.
     with np.errstate(all="ignore"):
         for real_weights in (False, True):  # a level holds only one kind of weights
             alike = {index: root for index, root in enumerate(roots) if root.has_real_weights == real_weights}
             if alike:
-                grown = _Growth(table, objective, list(alike.values()), settings).run(progress)
+                grown = _Growth(table, objective, list(alike.values()), settings, leaf_rows).run(progress)
                 trees.update(zip(alike, grown, strict=True))
     return [trees[index] for index in range(len(roots))]
 
@@ -50,7 +55,15 @@ def grow(
 class _Growth:
     """Takes one frontier from its roots to its leaves. Each level is described, and then split."""
 
-    def __init__(self, table: Table, objective: Objective, roots: Sequence[Root], settings: Settings) -> None:
+    def __init__(
+        self,
+        table: Table,
+        objective: Objective,
+        roots: Sequence[Root],
+        settings: Settings,
+        leaf_rows: LeafRows | None,
+    ) -> None:
+        self.leaf_rows = leaf_rows
         self.table, self.objective, self.roots, self.settings = table, objective, roots, settings
         self.backend, self.xp = table.backend, table.backend.xp
         self.monotonic = None
@@ -66,7 +79,7 @@ class _Growth:
         last_depth = min(settings.max_depth or np.inf, (settings.max_leaf_nodes or np.inf) - 1)
         for depth in count():
             frontier = self._describe(level)
-            children = None if depth == last_depth else self._split(frontier)
+            children = self._split(frontier) if depth < last_depth else self._close_all(frontier.level)
             if progress is not None:
                 progress(0 if children is None else children.segments.length)
             if children is None:
@@ -82,8 +95,9 @@ class _Growth:
         if self.settings.max_leaf_nodes is not None:
             self.budget = LeafBudget(level, self.settings.max_leaf_nodes)
             queue = self.budget.root_queue
+        tree = None if self.leaf_rows is None else self.xp.arange(len(self.roots))
         units = Units() if self.table.is_binned else None
-        return level._replace(nodes=NodeState(level.nodes.seed, units=units, queue=queue))
+        return level._replace(nodes=NodeState(level.nodes.seed, units=units, queue=queue, tree=tree))
 
     def _describe(self, level: Level) -> Frontier:
         """Record the level's nodes, and apply the stopping rules that need no search."""
@@ -108,7 +122,9 @@ class _Growth:
         summary.scorer.limits = Limits(settings.min_samples_leaf, min_weight, value_range)
         units = summary.units if self.table.is_binned else None
         return Frontier(
-            level._replace(nodes=NodeState(nodes.seed, root_weight, units, bounds, queue=nodes.queue)),
+            level._replace(
+                nodes=nodes._replace(root_weight=root_weight, units=units, bounds=bounds, direction=None)
+            ),
             summary.scorer,
             is_open,
             summary.has_new_units,
@@ -129,8 +145,9 @@ class _Growth:
         # Where waiting is dear, closed nodes are carried through one more level rather than counted.
         if self.backend.tuning.waits_are_free:
             if not frontier.is_open.any():
-                return None
+                return self._close_all(frontier.level)
             if self._worth_dropping(frontier):
+                self._close(frontier.level, ~frontier.is_open)
                 frontier = frontier.without_closed_nodes()
         for source in self.sources:
             source.advance(frontier)
@@ -147,6 +164,7 @@ class _Growth:
         if self.monotonic is not None:
             nodes = nodes._replace(direction=self.monotonic.take(feature))
         rules, goes_left, has_default = self._route(batch, self._rules(feature, cuts), cuts, is_split)
+        self._close(level, ~is_split)
         children = level._replace(nodes=nodes).children(is_split, goes_left)
         if children is not None and children.parents is not None:
             splits = SplitRecord(frontier.numbers, gain, cuts.neighbours, has_default)
@@ -154,6 +172,16 @@ class _Growth:
                 take_nodes(splits, children.parents), rules.take(self.xp, children.parents)
             )
         return children
+
+    def _close(self, level: Level, is_closed: Mask) -> None:
+        if self.leaf_rows is not None:
+            self.leaf_rows.add(level, is_closed)
+
+    def _close_all(self, level: Level) -> Level | None:
+        """Make every node a leaf, so that there is no next level."""
+        if self.leaf_rows is not None:
+            self.leaf_rows.add(level, level.segments.sizes > 0)
+        return None
 
     def _worth_dropping(self, frontier: Frontier) -> bool:
         """Whether searching the closed nodes would cost more than packing the open ones together."""
@@ -175,22 +203,19 @@ class _Growth:
     def _route(self, batch: Batch, rules: Rules, cuts: Cuts, is_split: Mask) -> tuple[Rules, Mask, Mask]:
         """The rules with their surrogates, each slot's side, and which nodes have their own default side."""
         backend, table, segments, missing = self.backend, self.table, batch.segments, self.settings.missing
-        has_default, decided = cuts.saw_missing, None
-        if table.has_missing or table.has_categories:
-            node_of = segments.spread(batch.nodes)
-            goes_left, decided = rules.decide(backend, table.X, batch.rows, node_of, 0)
-        else:
-            x = backend.values(table.X, batch.rows, segments.spread(rules.feature[0]))
-            goes_left = x <= segments.spread(rules.threshold[0])
-        if missing != "learn":
-            known = decided if missing == "surrogate" and table.has_missing else None
-            scorer = agreement_scorer(batch.scorer, goes_left, known, self.roots[0].has_real_weights)
-            wanted = is_split & ~has_default  # a side learnt for missing rows needs no surrogate
-            if missing == "surrogate":
-                rules.missing_left[:] = scorer.channels.of_nodes.sums[0] > 0
-                wanted = has_default = is_split
-            mimicking = batch._replace(scorer=scorer, ignores_missing=True, monotonic=None)
-            rules = add_surrogates(self.sources, mimicking, rules, wanted, self.monotonic)
-        if decided is not None and table.has_missing:
-            goes_left = rules.fall_back(backend, table.X, batch.rows, node_of, goes_left, decided)
+        has_default = cuts.saw_missing
+        if missing == "learn":
+            return rules, backend.sides(table.X, rules, segments, batch.rows, table.has_missing), has_default
+        where = table.X, batch.rows, segments.spread(batch.nodes)
+        goes_left, decided = rules.decide(backend, *where, 0)
+        known = decided if missing == "surrogate" and table.has_missing else None
+        scorer = agreement_scorer(batch.scorer, goes_left, known, self.roots[0].has_real_weights)
+        wanted = is_split & ~has_default  # a side learnt for missing rows needs no surrogate
+        if missing == "surrogate":
+            rules.missing_left[:] = scorer.channels.of_nodes.sums[0] > 0
+            wanted = has_default = is_split
+        mimicking = batch._replace(scorer=scorer, ignores_missing=True, monotonic=None)
+        rules = add_surrogates(self.sources, mimicking, rules, wanted, self.monotonic)
+        if table.has_missing:
+            goes_left = rules.fall_back(backend, *where, goes_left, decided)
         return rules, goes_left, has_default

@@ -44,6 +44,8 @@ class NodeState(NamedTuple):
     """The monotonic constraint on the feature that the parent split on."""
     queue: Queue | None = None
     """None unless the number of leaves is limited."""
+    tree: Integers | None = None
+    """The number of the node's root; None unless ``LeafRows`` needs it."""
 
 
 def take_nodes(state: Any, nodes: Integers) -> Any:

@@ -3,21 +3,23 @@
 import numpy as np
 
 from gputree.backends.base import Backend
-from gputree.engine.bins import Bins, few_valued
+from gputree.engine.bins import Bins, estimate_values
 from gputree.engine.columns import BinnedColumns, CategoricalColumns, ColumnSet
 from gputree.engine.settings import Settings
 from gputree.typing import Array, Floats, Integers, Mask
 
 _NARROW = 32
-"""Histograms of columns of up to this many categories pay at nearly every depth."""
-_ROWS_A_WIDE_BIN = 2
-"""So do those of wider columns, if the tree's nodes are sure to have this many rows for each category."""
+"""Histograms of columns of up to this many values pay at nearly every depth."""
+_FEWEST_COLUMNS, _FEWEST_CELLS = 3, 30_000
+"""Below these, one more set of columns costs more than it saves."""
+_ROWS_A_VALUE = 32
+"""With this many rows for each value of a column, histograms pay for enough levels to be worth its codes."""
 
 
 class Table:
     """X, with each feature in exactly one of ``column_sets``, none of which is empty.
 
-    With ``max_bins``, all the ordered features are binned. Without it only those of very few values are:
+    With ``max_bins``, all the ordered features are binned. Without it only those of few values are:
     their histograms give the exact search's gains, and they need no sorting.
 
     Parameters
@@ -42,33 +44,63 @@ class Table:
         has_gaps, is_ordered = self._features_with_gaps(), n_categories == 0
         self.has_missing, self.has_categories = bool(has_gaps.any()), not is_ordered.all()
         self.is_binned = settings.max_bins is not None and bool(is_ordered.any())
-        stays_sorted = settings.keeps_columns_sorted(self.n_features, backend.tuning)
-
-        def by_gaps(features: Integers) -> tuple[Integers, Integers]:
-            return features[~has_gaps[features]], features[has_gaps[features]]
-
+        self._settings, self._has_gaps = settings, has_gaps
+        self._stays_sorted = settings.keeps_columns_sorted(self.n_features, backend.tuning)
         self.column_sets: list[ColumnSet] = []
-        ordered = np.concatenate(by_gaps(np.flatnonzero(is_ordered)))
+
+        ordered = np.flatnonzero(is_ordered)
         if self.is_binned and settings.max_bins:
             rows = None if weights is None or bool(weights.all()) else backend.xp.flatnonzero(weights)
-            bins = Bins(backend, self.X, ordered, settings.max_bins, has_gaps[ordered], rows)
-            self.column_sets.append(BinnedColumns(backend, self.X, *by_gaps(ordered), bins))
-        else:
-            if settings.tries_every_cut and (found := few_valued(backend, self.X, ordered, has_gaps)):
-                few, bins = found
-                self.column_sets.append(BinnedColumns(backend, self.X, *by_gaps(few), bins))
-                ordered = np.setdiff1d(ordered, few)
-            if len(ordered):
-                exact = ColumnSet(backend, self.X, *by_gaps(ordered))
-                self._add(exact, stays_sorted, reused and (stays_sorted or not settings.random_cuts))
-        # Histograms pay for longer the fewer bins they have, so wide columns are searched apart.
-        is_wide = n_categories > max(
-            _NARROW, self.n_rows // (_ROWS_A_WIDE_BIN * settings.most_nodes(self.n_rows))
+            self._add(self._binned(ordered, settings.max_bins, rows))
+        elif len(ordered := self._without_few_valued(ordered)):
+            exact = ColumnSet(backend, self.X, *self._by_gaps(ordered))
+            self._add(exact)
+            # A table that many trees share is sorted at once, while all the threads are free to help.
+            if reused and self._stays_sorted:
+                exact.kept_cells = backend.presort(self.X, exact.features)
+            elif reused and not settings.random_cuts:
+                exact.ordinals(backend)
+        categorical = np.flatnonzero(n_categories)
+        for features in self._by_width(categorical, n_categories[categorical]):
+            self._add(CategoricalColumns(backend, self.X, features, n_categories, has_gaps))
+
+    def _add(self, columns: ColumnSet) -> None:
+        columns.stays_sorted = self._stays_sorted
+        self.column_sets.append(columns)
+
+    def _by_gaps(self, features: Integers) -> tuple[Integers, Integers]:
+        return features[~self._has_gaps[features]], features[self._has_gaps[features]]
+
+    def _by_width(self, features: Integers, n_values: Array) -> list[Integers]:
+        """Histograms of few bins pay for longer, so narrow columns may make a set of their own."""
+        is_narrow = n_values <= max(_NARROW, self.n_rows // (2 * self._settings.most_nodes(self.n_rows)))
+        sets = (
+            [features[is_narrow], features[~is_narrow]] if is_narrow.sum() >= _FEWEST_COLUMNS else [features]
         )
-        for wide in (False, True):
-            if len(features := np.flatnonzero(~is_ordered & (is_wide == wide))):
-                columns = CategoricalColumns(backend, self.X, features, n_categories, has_gaps)
-                self._add(columns, stays_sorted and wide, reused and wide)
+        return [own for own in sets if len(own)]
+
+    def _binned(self, features: Integers, max_bins: int, rows: Integers | None = None) -> BinnedColumns:
+        complete, with_gaps = self._by_gaps(features)
+        features = np.concatenate([complete, with_gaps])
+        bins = Bins(self.backend, self.X, features, max_bins, self._has_gaps[features], rows)
+        return BinnedColumns(self.backend, self.X, complete, with_gaps, bins)
+
+    def _without_few_valued(self, features: Integers) -> Integers:
+        """Add sets for those of these features that have few values, and return the others."""
+        most = min(self.backend.tuning.few_values, self.n_rows // _ROWS_A_VALUE)
+        if not most or not self._settings.tries_every_cut or self.n_rows * len(features) < _FEWEST_CELLS:
+            return features
+        n_values = estimate_values(self.backend, self.X, features)
+        is_few = n_values <= most * 0.8  # a margin for the error of the estimate
+        for own in self._by_width(features[is_few], n_values[is_few]):
+            while len(own) >= min(_FEWEST_COLUMNS, len(features)) and self.n_rows * len(own) >= _FEWEST_CELLS:
+                columns = self._binned(own, most)
+                own = columns.features[self.backend.get(columns.bins.lossless)]
+                if len(own) == columns.count:  # otherwise the sample hid some column's values
+                    self._add(columns)
+                    features = np.setdiff1d(features, own)
+                    break
+        return features
 
     def _features_with_gaps(self) -> Mask:
         backend, xp = self.backend, self.backend.xp
@@ -78,12 +110,3 @@ class Table:
         # CuPy's own reduction would give each column a single block of threads.
         all_rows = backend.segments(xp.full(1, self.n_rows, dtype=np.int64), self.n_rows)
         return backend.get(all_rows.sum(is_missing))[:, 0] > 0
-
-    def _add(self, columns: ColumnSet, stays_sorted: bool, sort_now: bool) -> None:
-        """A table that many trees share is sorted at once, while all the threads are free to help."""
-        self.column_sets.append(columns)
-        columns.stays_sorted = stays_sorted
-        if sort_now and stays_sorted:
-            columns.kept_cells = columns.sorted_cells(self.backend)
-        elif sort_now:
-            columns.ordinals(self.backend)

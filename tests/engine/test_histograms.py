@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from numpy.testing import assert_allclose
 
-from gputree.engine import bins
+from gputree.engine import table
 from gputree.engine.histograms import Histograms
 from tests.helpers import assert_same_tree
 from tests.strategies import cases, tree_for
@@ -53,8 +53,9 @@ def test_small_steps_beside_a_huge_outlier(outlier, weighted, device):
 @given(case=cases((40, 300), splitter="best", max_bins=None, missing="learn"))
 def test_few_valued_columns_give_the_same_tree_through_histograms(case):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(bins, "_FEWEST_ROWS", 1)
-        patch.setattr(bins, "_FEWEST_COLUMNS", 1)
+        patch.setattr(table, "_FEWEST_CELLS", 1)
+        patch.setattr(table, "_ROWS_A_VALUE", 1)
+        patch.setattr(table, "_FEWEST_COLUMNS", 1)
         counted = case.fit().tree_
     assert_same_tree(counted, case.fit().tree_)
 
@@ -65,5 +66,5 @@ def test_a_column_whose_sample_hides_its_many_values_is_searched_exactly(monkeyp
     X[1:41, 7] = np.arange(1, 41)
     y = X @ rng.normal(size=9)
     counted = tree_for("squared_error", max_depth=9, device="cpu").fit(X, y).tree_
-    monkeypatch.setattr(bins, "_FEWEST_ROWS", 10**9)
+    monkeypatch.setattr(table, "_FEWEST_CELLS", 10**9)
     assert_same_tree(counted, tree_for("squared_error", max_depth=9, device="cpu").fit(X, y).tree_)

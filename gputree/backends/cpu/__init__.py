@@ -11,6 +11,7 @@ from gputree.backends.base import Backend, Item, Result
 from gputree.backends.channels import Channels
 from gputree.backends.cpu import columns, histogram, scan, traverse
 from gputree.backends.cpu.segments import HostSegments
+from gputree.backends.cpu.sides import SideTable, sides
 from gputree.backends.cpu.threads import BLOCK_CELLS, Workers
 from gputree.backends.gains import GainInputs, Missing
 from gputree.backends.segments import Segments
@@ -18,6 +19,7 @@ from gputree.backends.tuning import Tuning
 from gputree.data import to_host
 from gputree.memory import available_host_memory, require_host_memory
 from gputree.model.router import Router
+from gputree.model.rules import Rules
 from gputree.typing import Array, ArrayModule, Floats, Int32s, Integers, Mask
 
 
@@ -37,7 +39,7 @@ class CpuBackend(Backend):
         uses_host_memory=True,
         partitions_in_place=True,
         copy_bytes=4,
-        few_values=16,
+        few_values=2**14,
         resort_cost=2,
         chunk_cells=BLOCK_CELLS,
         range_slots=columns.SORT_SLOTS,
@@ -65,7 +67,7 @@ class CpuBackend(Backend):
         return array
 
     def counts(self, *arrays: Integers | Mask) -> list[int]:
-        return [int(np.add.reduce(array)) for array in arrays]
+        return [int(np.count_nonzero(each) if each.dtype == bool else np.add.reduce(each)) for each in arrays]
 
     def free_memory(self) -> int:
         return available_host_memory()
@@ -100,6 +102,12 @@ class CpuBackend(Backend):
         flat, row_step, column_step = columns.flattened(X)
         index = rows * row_step + features if column_step == 1 else rows + features * column_step
         return self.gather(flat, index).astype(np.float64, copy=False)
+
+    def sides(self, X: Array, rules: Rules, segments: Segments, rows: Integers, has_gaps: bool) -> Mask:
+        table = None
+        if (has_gaps or rules.category_keys.size) and (table := SideTable.of(rules, len(rows))) is None:
+            return super().sides(X, rules, segments, rows, has_gaps)
+        return sides(self.workers, X, rules, table, segments, rows)
 
     def presort(self, X: Array, features: Integers) -> Integers:
         return columns.presort(self.workers, X, features)

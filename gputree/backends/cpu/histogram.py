@@ -3,6 +3,7 @@
 SciPy's product is exact for int64, releases the GIL, and is about twice as fast as ``np.add.at``.
 """
 
+import copy
 from functools import lru_cache
 from threading import Lock
 from typing import Any
@@ -17,6 +18,8 @@ from gputree.typing import Array, Integers
 
 _WORTH_LEAVING_OUT = 0.6
 """Rows of unequal lengths are slower to gather, so the commonest bins must hold this share of the cells."""
+_WORTH_PACKING = 2
+"""Packing costs a few passes over the rows and the bins, so it needs this many entries for each."""
 
 
 @lru_cache(maxsize=1)
@@ -24,11 +27,43 @@ def _ones(length: int) -> Integers:
     return np.ones(length, dtype=np.int64)
 
 
+_EMPTY = {kind: kind((1, 1), dtype=np.int64) for kind in (csc_array, csr_array)}
+
+
 def _from_parts(kind: type, shape: tuple[int, int], data: Array, indices: Array, pointers: Array) -> Any:
-    """A sparse matrix on these very arrays. SciPy's constructor would check them, and copy a short view."""
-    matrix = kind(shape, dtype=data.dtype)
+    """A sparse matrix on these very arrays. SciPy's constructor would check them, and copy a short view.
+    Even for an empty matrix it takes as long as the product of 20,000 entries.
+    """
+    matrix = copy.copy(_EMPTY[kind])
     matrix.data, matrix.indices, matrix.indptr = data, indices, pointers.astype(indices.dtype, copy=False)
+    matrix._shape = shape
     return matrix
+
+
+def _products(matrix: csc_array, vectors: list[Integers]) -> list[Integers]:
+    """The product with each vector. Vectors of small counts share one, each in bits of its own."""
+    if matrix.indices.size < _WORTH_PACKING * max(matrix.shape):
+        return [matrix @ vector for vector in vectors]
+    products: list[Integers] = []
+    fields: list[tuple[int, int]] = []  # the shift and the mask of each vector in ``packed``
+    packed, n_bits = vectors[0], 0
+
+    def unpack() -> None:
+        product = matrix @ packed
+        products.extend(product if len(fields) == 1 else product >> shift & mask for shift, mask in fields)
+
+    for vector in vectors:
+        # The sign bit shows in the union of all the bits.
+        union = int(np.bitwise_or.reduce(vector))
+        width = 64 if union < 0 else (union * len(vector)).bit_length()
+        if fields and n_bits + width > 63:
+            unpack()
+            fields, n_bits = [], 0
+        packed = packed + (vector << n_bits) if fields else vector
+        fields.append((n_bits, 2**width - 1))
+        n_bits += width
+    unpack()
+    return products
 
 
 class OneHotCodes:
@@ -106,18 +141,21 @@ def fill(
 
         summands = [ones[:n_slots], *(_at(values, slots) for values in channels.summands)]
         matrix, weights = one_hot(index, size), channels.named(summands).weight
-        sums = [(matrix @ values).reshape(-1, n_bins) for values in summands]
+        sums = [product.reshape(-1, n_bins) for product in _products(matrix, summands)]
         for labels in () if channels.labels is None else channels.labels:
             by_class = index + (_at(labels, slots) * index.dtype.type(size)).repeat(np.diff(pointers))
             sums.extend(
                 (one_hot(by_class, channels.n_classes * size) @ weights).reshape(-1, len(stops), n_bins)
             )
-        own_places = _as_slice(places[own])
+        own_places, shared = _as_slice(places[own]), places[[own.start, own.stop - 1]]
         with adding:
             for histograms, own_sums in zip(out, sums, strict=True):
-                histograms[own_places] += own_sums
+                if len(parts) > 1:  # the first and the last node may have rows in other parts too
+                    own_sums[[0, -1]] += histograms[shared]
+                histograms[own_places] = own_sums
 
-    workers.map(add, workers.chunks(int(ends[-1]), codes.per_row + 4))
+    parts = workers.chunks(int(ends[-1]), codes.per_row + 2)
+    workers.map(add, parts)
     if codes.commonest is not None:
         others = np.add.reduceat(out.take(places, axis=1), codes.starts, axis=2)
         out[:, places[:, None], codes.commonest] = (

@@ -7,6 +7,7 @@ import numpy as np
 
 from gputree.backends.base import Backend, even_slices
 from gputree.backends.cpu.columns import flattened
+from gputree.backends.cpu.sides import SideTable
 from gputree.model.router import Router
 from gputree.typing import Array, Floats, Integers, Mask
 
@@ -25,6 +26,7 @@ class _Steps(NamedTuple):
     """``left child << 32 | feature``. A leaf is its own left child, and never goes right."""
     threshold: Array
     is_inner: Mask
+    table: SideTable | None
 
 
 def _steps(router: Router, dtype: np.dtype) -> _Steps:
@@ -39,7 +41,9 @@ def _steps(router: Router, dtype: np.dtype) -> _Steps:
             threshold = exact.astype(dtype)
         # Rounding down keeps ``x <= threshold`` for every x of this type.
         threshold = np.where(threshold > exact, np.nextafter(threshold, dtype.type(-np.inf)), threshold)
-        router.prepared[dtype] = _Steps(node, link, threshold, feature.take(node) >= 0)
+        router.prepared[dtype] = _Steps(
+            node, link, threshold, feature.take(node) >= 0, SideTable.of(router.rules, _WALKERS)
+        )
     return router.prepared[dtype]
 
 
@@ -66,9 +70,14 @@ def _walk(backend: Backend, router: Router, X: Array, rows: slice, trees: slice)
         goes_right = x > threshold
         if _has_nan(x) or (has_categories and _has_nan(threshold)):
             special = (~(goes_right | (x <= threshold)) & steps.is_inner.take(state)).nonzero()[0]
-            where = X, offset.take(special) // row_step, steps.node.take(state.take(special))
-            decision = router.rules.decide(backend, *where, 0)
-            goes_right[special] = ~router.rules.fall_back(backend, *where, *decision)
+            nodes = steps.node.take(state.take(special))
+            if steps.table is not None:
+                goes_right[special] = ~steps.table.look_up(nodes, x.take(special))
+            else:
+                where = X, offset.take(special) // row_step, nodes
+                goes_right[special] = ~router.rules.fall_back(
+                    backend, *where, *router.rules.decide(backend, *where, 0)
+                )
         link >>= _CHILD_SHIFT
         link += goes_right
         state = link

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from gputree.engine.columns import BinnedColumns, CategoricalColumns, ColumnSet
+from gputree.engine.columns import CategoricalColumns, CodedColumns, ColumnSet
 from gputree.engine.level import Root
 from gputree.engine.settings import Settings
-from gputree.engine.sources.base import Source
+from gputree.engine.sources.base import SortedColumns, Source
 from gputree.engine.sources.bins import BinSource
 from gputree.engine.sources.categories import CategorySource
 from gputree.engine.sources.presorted import Presorted
@@ -19,11 +19,15 @@ def open_sources(table: Table, roots: Sequence[Root], settings: Settings) -> lis
     """One source for each of the table's sets of columns."""
 
     def source(columns: ColumnSet) -> Source:
-        if isinstance(columns, BinnedColumns):
-            return BinSource(table, Resorted(columns), settings)
-        ordered = Presorted(table.backend, columns, roots) if columns.stays_sorted else Resorted(columns)
-        if isinstance(columns, CategoricalColumns):
-            return CategorySource(table, ordered, settings)
+        ordered: SortedColumns = Resorted(columns)
+        if isinstance(columns, CodedColumns):
+            # Histograms serve the first levels, and the columns are sorted only once those stop paying.
+            kind = CategorySource if isinstance(columns, CategoricalColumns) else BinSource
+            return kind(
+                table, Presorted(table.backend, columns, None) if columns.stays_sorted else ordered, settings
+            )
+        if columns.stays_sorted:
+            ordered = Presorted(table.backend, columns, roots)
         return (RandomSource if settings.random_cuts else ScanSource)(table, ordered, settings)
 
     return list(map(source, table.column_sets))

@@ -17,13 +17,19 @@ class Presorted(SortedColumns):
 
     A partition writes in place if the device can, and otherwise to a spare buffer, after which the two swap.
     It never writes over cells that the table keeps for other trees.
+
+    With no ``roots``, the columns are sorted at the first level that asks for them, and then follow along
+    for as long as every level does.
     """
 
-    def __init__(self, backend: Backend, columns: ColumnSet, roots: Sequence[Root]) -> None:
+    def __init__(self, backend: Backend, columns: ColumnSet, roots: Sequence[Root] | None) -> None:
         self.backend, self.columns, kept = backend, columns, columns.kept_cells
-        self._cells = columns.sorted_cells(backend) if kept is None else kept
-        self._is_shared = kept is not None
+        self._is_shared, self._follows = kept is not None, roots is not None
+        self._is_lazy = roots is None
         self._spare: Integers | None = None
+        if roots is None:
+            return
+        self._cells = backend.presort(columns.X, columns.features) if kept is None else kept
         if len(roots) > 1 or len(roots[0].rows) < len(columns.X):  # each root takes its rows' cells
             n_slots, first = sum(len(root.rows) for root in roots), 0
             out = backend.xp.empty((len(self._cells), n_slots), dtype=np.int64)
@@ -42,7 +48,9 @@ class Presorted(SortedColumns):
         return new_slots
 
     def advance(self, level: Level) -> None:
-        if level.old_slots is None:
+        self._level, self._is_current = level, self._follows
+        self._follows &= not self._is_lazy
+        if level.old_slots is None or not self._is_current:
             return
         shape = len(self._cells), level.segments.length
         if self.backend.tuning.partitions_in_place and not self._is_shared:
@@ -56,6 +64,11 @@ class Presorted(SortedColumns):
         self._cells = out
 
     def cells(self, batch: Batch, picks: Picks) -> Integers:
+        if not self._is_current:
+            ordinals = self.columns.ordinals(self.backend).take(self._level.rows, axis=1)
+            self._cells = self.backend.sort_segments(self._level.segments, ordinals)
+            self._buffer, self._stride, self._spare = self._cells.reshape(-1), self._cells.shape[1], None
+        self._is_current = self._follows = True
         if batch.slots is None and picks.span is not None:
             return self._cells[picks.span]
         own_slots = self.backend.xp.arange(batch.segments.length)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from gputree.backends.base import Backend
 from gputree.engine import Settings, Table, grow
+from gputree.engine.leaf_rows import LeafRows
 from gputree.engine.level import relative_weights
 from gputree.engine.objectives import Newton
 from gputree.model.pruning import prune
@@ -25,6 +26,7 @@ from gputree.training.boosting.robust_losses import RobustLoss
 from gputree.training.boosting.sampling import Rows, draw_bag
 from gputree.training.boosting.statistics import ValuesByLeaf, mean
 from gputree.training.boosting.stopping import EarlyStopping
+from gputree.typing import Integers
 
 _SCORE_BYTES = 96
 """What each raw score of each row takes, with its gradient, its Hessian and their temporaries."""
@@ -87,7 +89,7 @@ class ScoredRows:
     def _steps(self, trees: Sequence[Tree], learning_rate: float) -> Floats:
         return self.backend.put(np.concatenate([tree.value.reshape(-1) for tree in trees]) * learning_rate)
 
-    def leaves(self, trees: Sequence[Tree]) -> NDArray[np.integer]:
+    def leaves(self, trees: Sequence[Tree]) -> Integers:
         """Each row's leaf in each tree, in shape (trees, rows). Node numbers run on from tree to tree."""
         return self.backend.leaves(router_of(trees), self.X).T
 
@@ -187,7 +189,7 @@ class Booster:
             bag, out_of_bag = draw_bag(self.backend, bag_seed, len(train.y), rounds.subsample)
         loss = self.loss.for_round(self.backend, train.y, train.raw, train.weights)
         before = self._evaluated if self._evaluated and loss is self.loss else train.evaluate(loss)
-        trees = self._take_step(loss, self._grow(before, bag, seeds), bag)
+        trees = self._take_step(loss, *self._grow(before, bag, seeds), bag)
         self.trees += trees
         after = self._evaluated = train.evaluate(loss)
         history["train_score_"].append(train.mean_loss(loss, after, bag))
@@ -197,8 +199,8 @@ class Booster:
             history["oob_improvement_"].append(train.mean_loss(loss, before, out_of_bag) - score)
         return trees
 
-    def _grow(self, evaluated: RowLosses, bag: Rows | None, seeds: list[int]) -> list[Tree]:
-        """One tree for each raw score, grown on the bag's weighted gradients and Hessians."""
+    def _grow(self, evaluated: RowLosses, bag: Rows | None, seeds: list[int]) -> tuple[list[Tree], Integers]:
+        """One tree for each raw score, grown on the bag's weighted gradients and Hessians, and the leaves."""
         descents = _pick(evaluated.descents, bag)
         hessians = None if evaluated.hessians is None else _pick(evaluated.hessians, bag)
         if (weights := self.train.weights_of(bag)) is not None:
@@ -210,17 +212,21 @@ class Booster:
         )
         del descents, hessians
         roots = [replace(root, weight_unit=unit) for root in roots]
-        trees = [
-            tree
-            for batch in self.batches
-            for tree in grow(self.table, objective, roots[batch], self.settings)
-        ]
-        return [prune(tree, self.rounds.ccp_alpha) for tree in trees]
+        # A GPU walks all rows down the trees in one kernel, which beats noting them level by level.
+        leaf_rows = LeafRows(self.backend) if bag is None and self.backend.tuning.waits_are_free else None
+        trees: list[Tree] = []
+        for batch in self.batches:
+            if leaf_rows is not None:
+                leaf_rows.first_tree = batch.start
+            trees += grow(self.table, objective, roots[batch], self.settings, leaf_rows=leaf_rows)
+        trees = [prune(tree, self.rounds.ccp_alpha) for tree in trees]
+        if leaf_rows is None:
+            return trees, self.train.leaves(trees)
+        return trees, leaf_rows.leaves(router_of(trees), self.train.X)
 
-    def _take_step(self, loss: Loss, trees: list[Tree], bag: Rows | None) -> list[Tree]:
+    def _take_step(self, loss: Loss, trees: list[Tree], leaves: Integers, bag: Rows | None) -> list[Tree]:
         """Give the leaves their final values, and add those to the training rows' raw scores."""
         backend, train, learning_rate = self.backend, self.train, self.rounds.learning_rate
-        leaves = train.leaves(trees)
         if isinstance(loss, RobustLoss):
             (tree,) = trees
             residuals = _pick(train.y - train.raw[0], bag)
