@@ -144,6 +144,8 @@ def _read_pandas(native: Any, label: str) -> Values:
     if isinstance(dtype, pd.StringDtype):
         codes, distinct = native.array.factorize()
         return Factor(codes, np.asarray(distinct).tolist())
+    if dtype == np.dtype(object) and (factor := _read_shared_objects(native.to_numpy(), label)):
+        return factor
     if isinstance(dtype, np.dtype | pd.SparseDtype):
         return read_array(np.asarray(native.array), label)
     if isinstance(dtype, pd.ArrowDtype):
@@ -153,6 +155,19 @@ def _read_pandas(native: Any, label: str) -> Values:
     if isinstance(dtype, pd.PeriodDtype):
         return Times(native.dt.to_timestamp().to_numpy())
     return _read_typed(native, label)
+
+
+def _read_shared_objects(objects: np.ndarray, label: str) -> Factor | None:
+    """Text from a file usually repeats a few objects, which are told apart fastest by their addresses."""
+    sample = objects[:: len(objects) // 1024 + 1].tolist()
+    if len(sample) < 512 or type(sample[0]) is not str or 2 * len(set(map(id, sample))) > len(sample):
+        return None
+    codes, addresses = dependencies.get_pandas().factorize(np.frombuffer(objects.tobytes(), np.intp))
+    a_row_of = np.empty(len(addresses), dtype=np.intp)
+    a_row_of[codes] = np.arange(len(codes))
+    distinct = _read_objects(objects[a_row_of].tolist(), label)
+    assert isinstance(distinct, Factor)  # the first is text
+    return distinct._replace(codes=distinct.codes.take(codes))
 
 
 def _read_polars(native: Any, label: str) -> Values:

@@ -65,8 +65,11 @@ class HostSegments(Segments):
         return hits.take(hits.searchsorted(self.starts))
 
     def sum_by_class(self, labels: Int32s, weights: Integers | None, n_classes: int) -> Integers:
-        index = np.multiply(labels, self.count, dtype=np.int64)
-        index += self.segment_of
-        totals = np.zeros(n_classes * self.count, dtype=np.int64)
-        np.add.at(totals, index, 1 if weights is None else weights)
-        return totals.reshape(n_classes, self.count)
+        index = self.spread(np.arange(0, self.count * n_classes, n_classes))
+        index += labels
+        if weights is None:
+            totals = np.bincount(index, minlength=self.count * n_classes)
+        else:
+            totals = np.zeros(self.count * n_classes, dtype=np.int64)
+            np.add.at(totals, index, weights)
+        return np.ascontiguousarray(totals.reshape(self.count, n_classes).T)
