@@ -96,4 +96,4 @@ class Channels:
 
 def stack_totals(nodes: Segments, weight: Integers | None, *others: Integers) -> Integers:
     """``Channels.totals`` from the nodes' weight (None if unweighted), and their sums and classes."""
-    return nodes.xp.concatenate([nodes.sizes[None], *([] if weight is None else [weight[None]]), *others])
+    return nodes.xp.concatenate([nodes.n_rows[None], *([] if weight is None else [weight[None]]), *others])

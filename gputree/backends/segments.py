@@ -17,6 +17,9 @@ class Segments(ABC):
     ``sizes``, ``starts`` and ``ends`` have shape (count,). Reductions turn (..., length) into (..., count).
     """
 
+    copies: Integers | None = None
+    """(length,): the number of equal rows that each position stands for in sums. None stands for one each."""
+
     def __init__(self, xp: ArrayModule, sizes: Integers, length: int) -> None:
         self.xp = xp
         self.sizes = sizes
@@ -24,6 +27,16 @@ class Segments(ABC):
         self.starts: Integers = self.ends - sizes
         self.count = len(sizes)
         self.length = length
+        self.n_rows = sizes
+        """``sizes``, with all the copies."""
+
+    def with_copies(self, copies: Integers) -> "Segments":
+        raise NotImplementedError("Only the CPU merges repeated rows.")
+
+    @property
+    def without_copies(self) -> "Segments":
+        """The same runs, in which each position counts once."""
+        return self
 
     @abstractmethod
     def spread(self, per_segment: NDArray[Value]) -> NDArray[Value]:

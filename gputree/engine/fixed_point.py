@@ -36,11 +36,11 @@ class FixedPoint:
             ranges.append(heaviest[None])
         self.units = Units(self._compare_ranges(ranges) if ranges else None)
         if weights is not None and self.is_real:
-            scale = self.keep(scale_below(xp, heaviest * segments.sizes), self.parent.weight_scale)
+            scale = self.keep(scale_below(xp, heaviest * segments.n_rows), self.parent.weight_scale)
             weights = xp.maximum(quantise(xp, weights, segments.spread(scale)), 1)
             self.weight_unit, self.units = 1.0 / scale, self.units._replace(weight_scale=scale)
         self.weights: Integers | None = weights
-        self.total = segments.sizes if weights is None else segments.sum(weights)
+        self.total = segments.n_rows if weights is None else segments.sum(weights)
         self.real_total = real(self.total)
 
     def _compare_ranges(self, own: list[Floats]) -> Floats | None:
@@ -85,7 +85,7 @@ class FixedPoint:
         scaled = values * segments.spread(norm)
         scaled *= self.weights
         largest = segments.max(abs(scaled)) + 1.0
-        scale = self.keep(scale_below(xp, largest * segments.sizes), kept.target_scale)
+        scale = self.keep(scale_below(xp, largest * segments.n_rows), kept.target_scale)
         return quantise(xp, scaled, segments.spread(scale)), norm, scale
 
     def _weighted(self, integers: Integers, norm: Floats | None, scale: Floats) -> tuple[Integers, Floats]:

@@ -15,6 +15,7 @@ from gputree.engine.node_state import NodeState, Units, take_nodes
 from gputree.engine.objectives.agreement import agreement_scorer
 from gputree.engine.objectives.base import Objective
 from gputree.engine.record import NodeRecord, Record, SplitRecord
+from gputree.engine.repeats import on_distinct_rows
 from gputree.engine.settings import Settings
 from gputree.engine.sources import open_sources
 from gputree.engine.sources.base import Cuts, with_categories
@@ -41,6 +42,9 @@ def grow(
 
     ``leaf_rows``, if given, is told the rows of each leaf; the roots must then have one kind of weights.
     """
+    if table.repeats is not None:
+        roots = [on_distinct_rows(root, table.repeats, objective.needs_only_sums) for root in roots]
+        table = table.of_distinct_rows
     trees: dict[int, Tree] = {}
     # Closed nodes and forbidden cuts are scored with the rest, and masked afterwards.
     with np.errstate(all="ignore"):
@@ -101,7 +105,7 @@ class _Growth:
 
     def _describe(self, level: Level) -> Frontier:
         """Record the level's nodes, and apply the stopping rules that need no search."""
-        settings, nodes, sizes = self.settings, level.nodes, level.segments.sizes
+        settings, nodes, sizes = self.settings, level.nodes, level.segments.n_rows
         summary = self.objective.describe(level)
         value, bounds, value_range = summary.value, None, None
         if self.monotonic is not None:

@@ -44,6 +44,8 @@ class Histograms:
         return frontier.scorer.channels.totals.size * self.codes.n_bins, n_cells
 
     def _pay(self, frontier: Frontier, share_summed: float) -> bool:
+        if frontier.level.segments.copies is not None:  # no other pass counts them
+            return True
         n_entries, n_cells = self._size(frontier)
         cost = n_entries / _ENTRIES_A_CELL + n_cells * share_summed / _CELLS_A_SORTED_CELL
         return isinstance(frontier.scorer, SumScorer) and cost <= n_cells * self.share_drawn + 2**13

@@ -35,6 +35,8 @@ class Root:
     weight_unit: float
     """What a weight of 1 stands for."""
     seed: int
+    copies: Integers | None = None
+    """How many equal rows each row stands for, once they have been merged. They then need not ascend."""
 
     @classmethod
     def of(
@@ -107,9 +109,13 @@ class Level(NamedTuple):
             )
         sizes = np.array([len(root.rows) for root in roots])
         seeds = mix(np.array([root.seed for root in roots], dtype=np.uint64), 0)
+        segments = backend.segments(backend.put(sizes), int(sizes.sum()))
+        if any(root.copies is not None for root in roots):
+            copies = [xp.ones_like(root.rows) if root.copies is None else root.copies for root in roots]
+            segments = segments.with_copies(joined(copies))
         return cls(
             backend,
-            backend.segments(backend.put(sizes), int(sizes.sum())),
+            segments,
             joined([root.rows for root in roots]),
             joined([root.targets for root in roots]),
             weights,
@@ -134,7 +140,7 @@ class Level(NamedTuple):
     def children(self, is_split: Mask, goes_left: Mask) -> Level | None:
         """The next level, if any node is split. Only here does a plain fit wait for the device."""
         backend, xp, segments = self.backend, self.backend.xp, self.segments
-        left_sizes = segments.sum(goes_left) * is_split
+        left_sizes = segments.without_copies.sum(goes_left) * is_split
         right_sizes = segments.sizes * is_split - left_sizes
         n_split, n_left, n_right = backend.counts(is_split, left_sizes, right_sizes)
         if not n_split:
@@ -148,5 +154,8 @@ class Level(NamedTuple):
         sizes = xp.concatenate([left_sizes.take(parents), right_sizes.take(parents)])
         nodes = take_nodes(self.nodes, xp.concatenate([parents, parents]))
         nodes = nodes._replace(seed=mix(nodes.seed, xp.arange(2 * n_split) // n_split))
-        level = self._gathered(backend.segments(sizes, len(slots)), nodes, slots)
+        children = backend.segments(sizes, len(slots))
+        if segments.copies is not None:
+            children = children.with_copies(segments.copies.take(slots))
+        level = self._gathered(children, nodes, slots)
         return level._replace(old_slots=slots, n_left=n_left, parents=parents)

@@ -1,10 +1,15 @@
 """The features on the device, with what is derived from them once for all trees, folds and rounds."""
 
+from __future__ import annotations
+
+import copy
+
 import numpy as np
 
 from gputree.backends.base import Backend
 from gputree.engine.bins import Bins, estimate_values
 from gputree.engine.columns import BinnedColumns, CategoricalColumns, ColumnSet
+from gputree.engine.repeats import Repeats, find_repeats
 from gputree.engine.settings import Settings
 from gputree.typing import Array, Floats, Integers, Mask
 
@@ -14,6 +19,8 @@ _FEWEST_COLUMNS, _FEWEST_CELLS = 3, 30_000
 """Below these, one more set of columns costs more than it saves."""
 _ROWS_A_VALUE = 32
 """With this many rows for each value of a column, histograms pay for enough levels to be worth its codes."""
+_MOST_REPEATING_COLUMNS = 256
+"""Wider tables seldom repeat their rows, and looking would take a call for each column."""
 
 
 class Table:
@@ -47,8 +54,43 @@ class Table:
         self._settings, self._has_gaps = settings, has_gaps
         self._stays_sorted = settings.keeps_columns_sorted(self.n_features, backend.tuning)
         self.column_sets: list[ColumnSet] = []
+        self.repeats = self._find_repeats()
+        """If not None, trees grow on ``of_distinct_rows``, and this table has no sets of its own."""
+        if self.repeats is None:
+            self._add_sets(n_categories, weights, reused)
+            return
+        self._distinct = copy.copy(self)
+        self._distinct._keep_only(self.repeats.originals, n_categories)
 
-        ordered = np.flatnonzero(is_ordered)
+    def _find_repeats(self) -> Repeats | None:
+        """The repeats of X, if its distinct rows are few enough to be searched through histograms alone."""
+        settings = self._settings
+        if not self.backend.tuning.uses_host_memory or settings.missing != "learn":
+            return None
+        if self.n_features > _MOST_REPEATING_COLUMNS or (repeats := find_repeats(list(self.X.T))) is None:
+            return None
+        n_values = [len(np.unique(column)) for column in self.X[repeats.originals].T]
+        are_few = len(repeats.originals) * sum(n_values) <= 4 * self.X.size
+        return repeats if are_few and max(n_values) <= (settings.max_bins or np.inf) else None
+
+    def _keep_only(self, rows: Integers, n_categories: Integers) -> None:
+        self.X, self.n_rows = self.backend.put_features(self.X[rows]), len(rows)
+        self.repeats, self.column_sets, ordered = None, [], np.flatnonzero(n_categories == 0)
+        if len(ordered) and self._settings.random_cuts:
+            self._add(ColumnSet(self.backend, self.X, *self._by_gaps(ordered)))
+        elif len(ordered):
+            self._add(self._binned(ordered, len(rows)))
+        self._add_categories(n_categories)
+
+    @property
+    def of_distinct_rows(self) -> Table:
+        table = copy.copy(self._distinct)
+        table.backend = self.backend  # each thread of a forest gives its copy of the table its own
+        return table
+
+    def _add_sets(self, n_categories: Integers, weights: Floats | None, reused: bool) -> None:
+        backend, settings = self.backend, self._settings
+        ordered = np.flatnonzero(n_categories == 0)
         if self.is_binned and settings.max_bins:
             rows = None if weights is None or bool(weights.all()) else backend.xp.flatnonzero(weights)
             self._add(self._binned(ordered, settings.max_bins, rows))
@@ -60,9 +102,12 @@ class Table:
                 exact.kept_cells = backend.presort(self.X, exact.features)
             elif reused and not settings.random_cuts:
                 exact.ordinals(backend)
+        self._add_categories(n_categories)
+
+    def _add_categories(self, n_categories: Integers) -> None:
         categorical = np.flatnonzero(n_categories)
         for features in self._by_width(categorical, n_categories[categorical]):
-            self._add(CategoricalColumns(backend, self.X, features, n_categories, has_gaps))
+            self._add(CategoricalColumns(self.backend, self.X, features, n_categories, self._has_gaps))
 
     def _add(self, columns: ColumnSet) -> None:
         columns.stays_sorted = self._stays_sorted

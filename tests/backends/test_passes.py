@@ -1,5 +1,7 @@
 """Each backend's passes against plain NumPy, at sizes around the kernels' tile."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -10,6 +12,7 @@ from gputree.backends.cuda.kernels import TILE
 from gputree.backends.gains import NO_GAIN, GainInputs, Missing
 from gputree.engine.codes import code_type
 from gputree.engine.objectives.agreement import AgreementGain
+from gputree.model.rules import Rules
 
 # The last is more tiles than one look-back window, and more than one block of the NumPy backend.
 LENGTHS = [1, TILE - 1, TILE, TILE + 1, 70 * TILE + 3]
@@ -173,3 +176,26 @@ def test_histogram(backend, layout, length, n_columns, n_bins, share_zero):
     codes = backend.index_codes(backend.put(codes), widths)
     backend.histogram(codes, backend.put(rows), segments, channels, nodes, backend.put(places[nodes]), out)
     assert_array_equal(backend.get(out), expected)
+
+
+@pytest.mark.parametrize("largest_code", [5, 10**6], ids=["tabulated", "searched"])
+def test_sides(backend, layout, largest_code):
+    rng, sizes = np.random.default_rng(4), node_sizes(layout, 9001)
+    node, codes = nodes_of(sizes), np.array([0, 2, 3, largest_code])
+    X = np.c_[rng.normal(size=9100), rng.choice([*codes, 1], 9100)].astype(np.float32)
+    X[rng.random(X.shape) < 0.1] = np.nan
+    rows, rules = rng.permutation(9100)[:9001], Rules.blank(np, 1, len(sizes))
+    is_categorical = np.arange(len(sizes)) % 2 == 0
+    rules.feature[0], rules.threshold[0] = is_categorical, np.where(is_categorical, np.nan, 0.1)
+    rules.missing_left[:], listed = rng.random(len(sizes)) < 0.5, rng.random((len(sizes), 4)) < 0.5
+    keys = (np.flatnonzero(is_categorical)[:, None] << 32 | codes).ravel()
+    rules = replace(rules, category_keys=keys, category_left=listed[is_categorical].ravel())
+
+    x = X[rows, rules.feature[0, node]]
+    left = np.where(is_categorical[node], ((x[:, None] == codes) & listed[node]).any(axis=1), x <= 0.1)
+    is_decided = np.where(is_categorical[node], np.isin(x, codes), ~np.isnan(x))
+    segments = backend.segments(backend.put(sizes), len(rows))
+    found = backend.sides(
+        backend.put_features(X), rules.convert(backend.put), segments, backend.put(rows), True
+    )
+    assert_array_equal(backend.get(found), np.where(is_decided, left, rules.missing_left[node]))

@@ -250,3 +250,9 @@ def test_dates_as_categories_may_not_gain_a_time_zone(dtype):
     assert schema.encode(days.to_frame("day")).tolist() == [[0], [1], [2]]
     with pytest.raises(ValueError, match="without a time zone at fit, but now holds dates with"):
         schema.encode(days.dt.tz_localize("UTC").to_frame("day"))
+
+
+def test_text_objects_are_matched_by_value_whether_or_not_they_are_shared():
+    words = ["ash", "elm", None, "".join(["a", "sh"]), float("nan")]
+    shared = pd.DataFrame({"wood": pd.Series(words * 300, dtype=object)})
+    assert_array_equal(learn_schema(shared)[0][:, 0], [0, 1, np.nan, 0, np.nan] * 300)

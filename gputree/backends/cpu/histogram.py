@@ -140,6 +140,8 @@ def fill(
             return _from_parts(csc_array, (height, n_slots), ones[: len(index)], index, pointers)
 
         summands = [ones[:n_slots], *(_at(values, slots) for values in channels.summands)]
+        if segments.copies is not None:
+            summands = [values * _at(segments.copies, slots) for values in summands]
         matrix, weights = one_hot(index, size), channels.named(summands).weight
         sums = [product.reshape(-1, n_bins) for product in _products(matrix, summands)]
         for labels in () if channels.labels is None else channels.labels:

@@ -73,3 +73,32 @@ class HostSegments(Segments):
             totals = np.zeros(self.count * n_classes, dtype=np.int64)
             np.add.at(totals, index, weights)
         return np.ascontiguousarray(totals.reshape(self.count, n_classes).T)
+
+    def with_copies(self, copies: Integers) -> Segments:
+        return _MergedSegments(self, copies)
+
+
+class _MergedSegments(HostSegments):
+    """Segments whose positions stand for several equal rows each."""
+
+    copies: Integers
+
+    def __init__(self, plain: Segments, copies: Integers) -> None:
+        super().__init__(np, plain.sizes, plain.length)
+        self._plain, self.copies, self.n_rows = plain, copies, plain.sum(copies)
+
+    @property
+    def without_copies(self) -> Segments:
+        return self._plain
+
+    def sum(self, values: Integers | Mask) -> Integers:
+        return self._plain.sum(values * self.copies)
+
+    def sum_by_class(self, labels: Int32s, weights: Integers | None, n_classes: int) -> Integers:
+        return self._plain.sum_by_class(
+            labels, self.copies if weights is None else weights * self.copies, n_classes
+        )
+
+    def pack(self, chosen: Integers, length: int) -> tuple[Segments, Integers]:
+        packed, positions = self._plain.pack(chosen, length)
+        return packed.with_copies(self.copies.take(positions)), positions

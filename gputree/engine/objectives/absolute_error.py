@@ -15,6 +15,8 @@ from gputree.typing import Floats, Int32s
 
 
 class AbsoluteError(Regression):
+    needs_only_sums = False
+
     @staticmethod
     def held_out_losses(y: Floats, predicted: Floats) -> Floats:
         return abs(y - predicted)

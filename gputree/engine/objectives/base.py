@@ -38,6 +38,8 @@ class Objective(ABC):
 
     n_classes: tuple[int, ...] | None = None
     """The number of classes of each output, for classification."""
+    needs_only_sums = True
+    """Whether all its gains follow from sums over rows."""
 
     @abstractmethod
     def describe(self, level: Level) -> Summary:

@@ -40,8 +40,8 @@ def row_variances(scorer: Scorer) -> Floats:
             purity = (shares * shares * 2.0**60).astype(np.int64).sum(axis=0) * 2.0**-60
             distance = segments.spread(1.0 + purity) - 2 * shares[labels, node]
             squares = squares + weights * weights * xp.maximum(distance, 0.0)
-    scale = scale_below(xp, segments.max(squares) * segments.sizes)
-    return segments.sum((squares * segments.spread(scale)).astype(np.int64)) / scale / (segments.sizes - 1)
+    scale = scale_below(xp, segments.max(squares) * segments.n_rows)
+    return segments.sum((squares * segments.spread(scale)).astype(np.int64)) / scale / (segments.n_rows - 1)
 
 
 class Guard:
@@ -61,7 +61,7 @@ class Guard:
         scorer, groups, gains = self.scorer, division.groups, division.gain
         xp, by_pair, channels = scorer.backend.xp, groups.by_pair, scorer.deviations
         sizes, variances = (
-            scorer.segments.sizes.take(groups.pairs.node),
+            scorer.segments.n_rows.take(groups.pairs.node),
             self.variances.take(groups.pairs.node),
         )
         of_groups = groups.totals if channels is scorer.channels else groups.totals_of(channels)

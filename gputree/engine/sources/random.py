@@ -48,7 +48,7 @@ class RandomSource(Source):
             saw_missing = n_missing > 0
         if Missing.LEFT in sides:
             # The missing rows are set apart from all others half as often as a random row is one of them.
-            by_chance = uniform(mix(seeds, 0)) * segments.sizes * 2 < n_missing
+            by_chance = uniform(mix(seeds, 0)) * segments.n_rows * 2 < n_missing
             apart = saw_missing & (by_chance | (low == high))
             threshold = xp.where(apart, np.inf, threshold)
             missing_left = ((seeds & np.uint64(1)) > 0) & ~apart

@@ -213,13 +213,18 @@ class Booster:
         del descents, hessians
         roots = [replace(root, weight_unit=unit) for root in roots]
         # A GPU walks all rows down the trees in one kernel, which beats noting them level by level.
-        leaf_rows = LeafRows(self.backend) if bag is None and self.backend.tuning.waits_are_free else None
+        table, repeats = self.table, self.table.repeats
+        notes_leaves = bag is None and repeats is None and self.backend.tuning.waits_are_free
+        leaf_rows = LeafRows(self.backend) if notes_leaves else None
         trees: list[Tree] = []
         for batch in self.batches:
             if leaf_rows is not None:
                 leaf_rows.first_tree = batch.start
             trees += grow(self.table, objective, roots[batch], self.settings, leaf_rows=leaf_rows)
         trees = [prune(tree, self.rounds.ccp_alpha) for tree in trees]
+        if repeats is not None:
+            leaves = self.backend.leaves(router_of(trees), table.of_distinct_rows.X)
+            return trees, leaves.T.take(repeats.kind_of, axis=1)
         if leaf_rows is None:
             return trees, self.train.leaves(trees)
         return trees, leaf_rows.leaves(router_of(trees), self.train.X)
