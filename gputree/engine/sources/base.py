@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,11 +17,11 @@ from gputree.engine.level import Level
 from gputree.engine.settings import Settings
 from gputree.engine.table import Table
 from gputree.model.rules import Rules
-from gputree.typing import ArrayModule, Floats, Integers, Mask
+from gputree.typing import Array, ArrayModule, Floats, Integers, Mask
 
 _SMALL_SEARCH, _MAX_PARTS = 2**22, 8
 """A search that would hold more entries than a small one is made in parts, but in no more than these."""
-_MOSTLY_OWN = 0.7
+_MOSTLY_ALIKE = 0.7
 """Above this share of the features, packing a source's own picks costs more than searching them all."""
 
 
@@ -52,6 +52,11 @@ class Cuts(NamedTuple):
         gain, threshold = xp.full(n_nodes, NO_GAIN), xp.full(n_nodes, np.nan)
         return cls(gain, threshold, xp.zeros((2, n_nodes)), missing_left, saw_missing)
 
+    def put(self, nodes: Integers, arrays: Iterable[Array]) -> None:
+        """Overwrite the cuts of some nodes with the arrays of others."""
+        for own, array in zip(self[:-1], arrays, strict=True):
+            own[..., nodes] = array
+
     def replaced(self, xp: ArrayModule, nodes: Mask, others: Cuts) -> Cuts:
         """These cuts, with the others in the given nodes."""
         arrays = (xp.where(nodes, new, old) for new, old in zip(others[:-1], self[:-1], strict=True))
@@ -74,6 +79,9 @@ class SortedColumns(ABC):
 class Source(ABC):
     """At each level, ``advance`` is called once, then ``gains`` any number of times, and then ``cuts``."""
 
+    scores_in_full = False
+    """Whether a search holds the gain of every cut, and not only the best of each column and node."""
+
     def __init__(self, table: Table, sorted_columns: SortedColumns, settings: Settings) -> None:
         self.table, self.settings = table, settings
         self.sorted, self.columns = sorted_columns, sorted_columns.columns
@@ -92,22 +100,25 @@ class Source(ABC):
 
     def gains_of_own(self, batch: Batch, picks: Picks) -> Floats:
         """``gains``, for picks that may belong to other sources. Those get NO_GAIN."""
-        xp = batch.backend.xp
-        if picks.is_own is None:
-            return self.gains(batch, picks)
-        if (
-            not batch.backend.tuning.waits_are_free
-            or self.columns.count > _MOSTLY_OWN * self.table.n_features
-        ):
-            return xp.where(picks.is_own, self.gains(batch, picks), NO_GAIN)
-        # Search a batch in which a node stands once for each pick of ours that it made.
-        gains, own = xp.full(picks.is_own.shape, NO_GAIN), picks.is_own.reshape(-1).nonzero()[0]
-        if len(own):
-            nodes, features = own % batch.segments.count, picks.features.take(own)[None]
-            repeated = batch.take(nodes, int(batch.segments.sizes.take(nodes).sum()))
-            gains.reshape(-1)[own] = self.gains(repeated, self.columns.pick(features)._replace(is_own=None))[
-                0
-            ]
+        xp, columns = batch.backend.xp, self.columns
+        # Without packing, every pick is searched as one of the last span: with gaps, if any column has them.
+        mostly_alike = len(columns.spans[-1].columns) > _MOSTLY_ALIKE * self.table.n_features
+        if picks.span is not None or mostly_alike or not batch.backend.tuning.waits_are_free:
+            gains = self.gains(batch, picks)
+            return gains if picks.is_own is None else xp.where(picks.is_own, gains, NO_GAIN)
+        # Search batches in which a node stands once for each pick of ours that it made. Columns with gaps
+        # take more work, so they get a batch of their own.
+        gains = xp.full(picks.columns.shape, NO_GAIN)
+        for alike in columns.spans:
+            assert alike.span is not None
+            is_own = (alike.span.start <= picks.columns) & (picks.columns < alike.span.stop)
+            own = xp.flatnonzero(is_own if picks.is_own is None else is_own & picks.is_own)
+            if len(own):
+                nodes = own % batch.segments.count
+                repeated = batch.take(nodes, int(batch.segments.sizes.take(nodes).sum()))
+                pick = Picks(picks.features.take(own)[None], picks.columns.take(own)[None], None, False)
+                pick = pick._replace(may_be_missing=alike.may_be_missing)
+                gains.reshape(-1)[own] = self.gains(repeated, pick)[0]
         return gains
 
     def needs_closed_nodes(self, frontier: Frontier) -> bool:
@@ -116,8 +127,8 @@ class Source(ABC):
 
     def parts(self, batch: Batch, drawn: Integers | None) -> list[Picks]:
         """The features (turns, nodes) that were drawn, or else all columns, in parts of bounded memory."""
-        makes_cells = drawn is not None or not self.columns.stays_sorted  # otherwise it only holds gains
-        entries_each = batch.segments.length if makes_cells else batch.segments.count
+        holds_cells = drawn is not None or not self.columns.stays_sorted or self.scores_in_full
+        entries_each = batch.segments.length if holds_cells else batch.segments.count
         parts: list[Picks] = []
         for picks in self.columns.spans if drawn is None else [self.columns.pick(drawn)]:
             count = len(picks.columns)

@@ -5,7 +5,8 @@ import numpy as np
 from gputree.backends.gains import Missing
 from gputree.engine.batch import Batch
 from gputree.engine.columns import Picks
-from gputree.engine.sources.base import Cuts, Source
+from gputree.engine.sources.base import Cuts
+from gputree.engine.sources.remembered import LocatingSource
 from gputree.portable_math import mix, uniform
 from gputree.typing import Floats, Hashes, Integers
 
@@ -17,27 +18,31 @@ def feature_seeds(node_seeds: Hashes, features: Integers) -> Hashes:
     return mix(node_seeds, features + _FIRST_SALT)
 
 
-class RandomSource(Source):
+class RandomSource(LocatingSource):
     """A cut follows from the node's seed and the feature, so locating it is drawing it again."""
 
+    most_located = 12
+
     def gains(self, batch: Batch, picks: Picks) -> Floats:
-        backend = batch.backend
-        parts = backend.chunks(len(picks.columns), batch.segments.length)
-        return backend.xp.concatenate(
-            backend.map(lambda part: self._try(batch, picks.part(part)).gain, parts)
-        )
+        parts = batch.backend.chunks(len(picks.columns), batch.segments.length)
+        gains = batch.backend.map(lambda part: self._try(batch, picks.part(part)).gain, parts)
+        return batch.backend.xp.concatenate(gains).reshape(len(picks.columns), -1)
 
     def cuts(self, batch: Batch, pick: Picks) -> Cuts:
-        cuts = self._try(batch, pick)
-        return Cuts(*(array[0] for array in cuts[:-1]))
+        return self._try(batch, pick)
+
+    def all_cuts(self, batch: Batch, picks: Picks) -> Cuts:
+        parts = batch.backend.chunks(len(picks.columns), batch.segments.length)
+        cuts = batch.backend.map(lambda part: self._try(batch, picks.part(part))[:-1], parts)
+        return Cuts(*(batch.backend.xp.concatenate(arrays, axis=-1) for arrays in zip(*cuts, strict=True)))
 
     def _try(self, batch: Batch, picks: Picks) -> Cuts:
-        """The cuts of all the picks, which lie along an extra first axis."""
+        """The cuts of all the picks, laid end to end."""
         xp, segments, sides = batch.backend.xp, batch.segments, batch.missing_sides(picks)
         x = batch.backend.values(self.table.X, batch.rows, batch.over_slots(picks, picks.features))
         is_missing = xp.isnan(x) if picks.may_be_missing else None
-        low = segments.min(x if is_missing is None else xp.where(is_missing, np.inf, x))
-        high = segments.max(x if is_missing is None else xp.where(is_missing, -np.inf, x))
+        low = segments.min(x if is_missing is None else xp.fmin(x, np.inf))
+        high = segments.max(x if is_missing is None else xp.fmax(x, -np.inf))
         seeds = feature_seeds(batch.seeds, picks.features)
         share = uniform(seeds)
         threshold = low * (1 - share) + high * share
@@ -57,4 +62,5 @@ class RandomSource(Source):
             goes_left |= is_missing & segments.spread(missing_left)
         ignored = is_missing if Missing.IGNORED in sides else None
         gain = batch.scorer.masks(goes_left, ignored, batch.directions(picks))
-        return Cuts(gain, threshold, xp.stack([low, high], axis=1), missing_left, saw_missing)
+        neighbours = xp.stack([low, high]).reshape(2, -1)
+        return Cuts(gain.ravel(), threshold.ravel(), neighbours, missing_left.ravel(), saw_missing.ravel())

@@ -1,9 +1,12 @@
 """Every gap between two values of a sorted column."""
 
+import numpy as np
+
 from gputree.backends.base import MISSING_CELL
 from gputree.engine.batch import Batch
 from gputree.engine.columns import Picks
-from gputree.engine.sources.base import Cuts, Source, midpoint
+from gputree.engine.sources.base import Cuts, midpoint
+from gputree.engine.sources.remembered import LocatingSource
 from gputree.engine.ties import first_best
 from gputree.typing import Floats, Integers
 
@@ -14,7 +17,9 @@ def _scans(batch: Batch, picks: Picks, cells: Integers, per_cut: bool) -> list[F
     return [batch.scorer.scan(cells, side, directions, per_cut) for side in batch.missing_sides(picks)]
 
 
-class ScanSource(Source):
+class ScanSource(LocatingSource):
+    most_located = 4
+
     def gains(self, batch: Batch, picks: Picks) -> Floats:
         gains = _scans(batch, picks, self.sorted.cells(batch, picks), per_cut=False)
         return gains[0] if len(gains) == 1 else batch.backend.xp.maximum(*gains)
@@ -25,20 +30,32 @@ class ScanSource(Source):
         cuts = Cuts.blank(batch.backend.xp, batch.segments.count)
         own, nodes = batch.subset(pick.is_own[0])
         if own is not None:
-            located = self.locate(own, self.columns.pick(pick.features.take(nodes, axis=1)))[0]
-            for array, values in zip(cuts[:-1], located[:-1], strict=True):
-                array[..., nodes] = values
+            cuts.put(nodes, self.all_cuts(own, self.columns.pick(pick.features.take(nodes, axis=1)))[:-1])
         return cuts
 
-    def locate(self, batch: Batch, pick: Picks) -> tuple[Cuts, Integers, Integers]:
-        """The cuts, the sorted column that they divide, and the position of each cut's last left cell."""
-        xp, segments, cells = batch.backend.xp, batch.segments, self.sorted.cells(batch, pick)
-        sides = [gains[0] for gains in _scans(batch, pick, cells, per_cut=True)]
-        gains, cells = sides[0] if len(sides) == 1 else xp.maximum(*sides), cells[0]
-        position = first_best(segments, gains, batch.scorer.loss)
+    def all_cuts(self, batch: Batch, picks: Picks) -> Cuts:
+        return self.locate(batch, picks)[0]
+
+    def locate(self, batch: Batch, picks: Picks) -> tuple[Cuts, Integers, Integers]:
+        """The cuts, the sorted columns that they divide, and the position of each cut's last left cell.
+
+        Each has the picks laid end to end.
+        """
+        backend, xp, cells = batch.backend, batch.backend.xp, self.sorted.cells(batch, picks)
+        sides = [gains.reshape(-1) for gains in _scans(batch, picks, cells, per_cut=True)]
+        segments, loss = batch.segments, batch.scorer.loss
+        if len(cells) > 1 or picks.span is not None:
+            each_pair = xp.zeros((len(cells), segments.count), dtype=np.int64)
+            features, columns, sizes, loss = (
+                (own + each_pair).reshape(-1) for own in (picks.features, picks.columns, segments.sizes, loss)
+            )
+            picks = Picks(features[None], columns[None], None, picks.may_be_missing)
+            segments = backend.segments(sizes, cells.size)
+        gains, cells = sides[0] if len(sides) == 1 else xp.maximum(*sides), cells.reshape(-1)
+        position = first_best(segments, gains, loss)
         gain, last = gains.take(position), segments.ends - 1
         low, high = cells.take(position), cells.take(xp.minimum(position + 1, last))
-        neighbours = self.columns.neighbours(batch.backend, batch.rows, pick, low, high)
+        neighbours = self.columns.neighbours(backend, batch.rows, picks, low, high)
         cuts = Cuts(
             gain,
             midpoint(xp, neighbours),
