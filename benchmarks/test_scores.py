@@ -86,7 +86,9 @@ def test_useless_levels(scored, contender, n_levels):
     tree = model(
         OURS, "DecisionTree", X, y, max_depth=8, categorical_features=[6] if contender == OURS else None
     )
-    scored(f"a {'row id' if n_levels == len(y) else 'noise column of 10,000 levels'}, depth 8", tree, X, y)
+    scored(
+        f"a {'row id' if n_levels == len(y) else 'noise column of 10,000 categories'}, depth 8", tree, X, y
+    )
 
 
 @contenders(OURS, "nothing blanked", "blanked, no surrogates")

@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 """An array whose dtype varies."""
 Floats: TypeAlias = NDArray[np.float64]
+Reals: TypeAlias = NDArray[np.floating]
+"""float32 or float64, as an encoded X is."""
 Integers: TypeAlias = NDArray[np.int64]
 Int32s: TypeAlias = NDArray[np.int32]
 Int8s: TypeAlias = NDArray[np.int8]

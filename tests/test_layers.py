@@ -18,7 +18,7 @@ LAYERS = [
     {"backends"},
     {"model"},
     {"data"},
-    {"docstrings", "memory", "portable_math", "typing"},
+    {"caching", "docstrings", "memory", "portable_math", "typing"},
 ]
 """From the top down. docs/architecture.md says what each is for."""
 HEIGHT = {part: -index for index, layer in enumerate(LAYERS) for part in layer}

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from gputree.memory import require_host_memory
+from gputree.typing import Integers
 
 EXACT_INTEGERS = 2**53
 """float64 holds every integer of smaller magnitude."""
@@ -25,14 +26,14 @@ def is_device_array(x: Any) -> bool:
     return _is_cupy(x) or hasattr(type(x), "__cuda_array_interface__")
 
 
-def to_host(x: Any) -> np.ndarray:
+def to_host(x: object) -> np.ndarray:
     """Any array-like as a NumPy array, copied from the GPU if it lies there."""
     if is_device_array(x):
         return _to_cupy(x).get()
     return _detached(x).cpu().numpy() if _is_tensor(x) else np.asarray(x)
 
 
-def off_device(x: Any) -> Any:
+def off_device(x: object) -> Any:
     """A GPU array as a NumPy array, and anything else as it is."""
     return to_host(x) if is_device_array(x) else x
 
@@ -42,7 +43,7 @@ def array_module(array: object) -> ModuleType:
     return sys.modules["cupy"] if _is_cupy(array) else np
 
 
-def count_each(indices: NDArray[np.integer], size: int) -> NDArray[np.int64]:
+def count_each(indices: NDArray[np.integer], size: int) -> Integers:
     """How often each of 0..size-1 occurs. CuPy's ``bincount`` would copy all counts for each GPU block."""
     xp = array_module(indices)
     counts = xp.zeros(size, dtype=np.int64)
@@ -112,11 +113,11 @@ def _fill_masked(x: np.ma.MaskedArray) -> np.ndarray:
     return np.where(mask, np.array(None), data.astype(object))
 
 
-def _is_cupy(x: Any) -> bool:
+def _is_cupy(x: object) -> bool:
     return isinstance(x, getattr(sys.modules.get("cupy"), "ndarray", ()))
 
 
-def _is_tensor(x: Any) -> bool:
+def _is_tensor(x: object) -> bool:
     return hasattr(type(x), "detach")
 
 

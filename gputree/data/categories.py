@@ -32,12 +32,12 @@ def as_categories(values: Values, label: str) -> Factor:
     return values._replace(values=categories)
 
 
-def is_name(value: Any) -> bool:
+def is_name(value: object) -> bool:
     """Whether a Python value can only be a category, as text can and a number or a date need not."""
     return isinstance(value, str | bytes | UUID) or type(value).__name__ == "Interval"
 
 
-def as_float(value: Any, label: str) -> float:
+def as_float(value: object, label: str) -> float:
     """A Python number as a float. Anything else is refused."""
     if isinstance(value, numbers.Real | Decimal | np.bool_):
         try:

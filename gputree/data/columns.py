@@ -1,27 +1,28 @@
 """What a column means, learned at fit, and how its values become floats."""
 
 import math
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 from itertools import repeat
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from gputree.caching import PicklesFieldsOnly
 from gputree.data.categories import as_categories, as_float, is_name
 from gputree.data.floats import merged_error, to_floats
 from gputree.data.matching import Matcher, meaning
 from gputree.data.series import Factor, Values, is_missing
 from gputree.data.text import mixed_error, refuse_measurements
 from gputree.data.times import Times, is_period, is_time
+from gputree.typing import Reals
 
 _CONTENTS = {"number": "numbers", "datetime": "dates", "duration": "durations"}
 
 
 @dataclass(frozen=True)
-class Column:
+class Column(PicklesFieldsOnly):
     """The meaning of one column of X.
 
     Attributes
@@ -45,10 +46,7 @@ class Column:
         """Finds which category a value stands for."""
         return Matcher(self.categories)
 
-    def __getstate__(self) -> dict:
-        return {item.name: getattr(self, item.name) for item in fields(self)}  # not the caches
-
-    def encode(self, values: Values, label: str, refuse_unknown: bool = False) -> NDArray[np.floating]:
+    def encode(self, values: Values, label: str, refuse_unknown: bool = False) -> Reals:
         """The floats for new values of this column. ``label`` names the column in errors."""
         if self.kind not in _CONTENTS:
             return self._encode_categories(values, label, refuse_unknown)
@@ -57,7 +55,7 @@ class Column:
             raise _changed_error(label, _describe(self), _describe(found))
         return floats
 
-    def _encode_categories(self, values: Values, label: str, refuse_unknown: bool) -> NDArray[np.floating]:
+    def _encode_categories(self, values: Values, label: str, refuse_unknown: bool) -> Reals:
         factor, times = as_categories(values, label), _time_column(values)
         dtype = _float_type(values)
         codes = self._equal_codes(factor)
@@ -82,7 +80,7 @@ class Column:
         """For each of the factor's values, the code of the category that equals it, or ``math.nan``."""
         return [*map(self.matcher.codes.get, factor.values, repeat(math.nan))]
 
-    def _row_codes(self, factor: Factor, codes: list[float]) -> NDArray[np.floating]:
+    def _row_codes(self, factor: Factor, codes: list[float]) -> Reals:
         return factor.look_up(codes, np.float32 if len(self.categories) <= 2**24 else np.float64)
 
     def _find(self, value: Any, dtype: type | None, label: str) -> float:
@@ -122,7 +120,7 @@ NUMBER = Column("number")
 _TEXT = Column("categorical")
 
 
-def learn_column(values: Values, categorical: bool | None, label: str) -> tuple[Column, NDArray[np.floating]]:
+def learn_column(values: Values, categorical: bool | None, label: str) -> tuple[Column, Reals]:
     """A column's meaning and its floats. With ``categorical=None``, the dtype decides."""
     declared = isinstance(values, Factor) and values.declared
     ordered = isinstance(values, Factor) and values.ordered and not categorical
@@ -156,7 +154,7 @@ def _time_column(values: Values) -> Column | None:
     return Column(values.kind, aware=values.aware) if isinstance(values, Times) else None
 
 
-def _as_numbers(values: Values, label: str) -> tuple[Column, NDArray[np.floating]]:
+def _as_numbers(values: Values, label: str) -> tuple[Column, Reals]:
     """What the values are, and their floats: all NaN for text, and for a column with nothing in it."""
     if isinstance(values, Times):
         return Column(values.kind, aware=values.aware), values.microseconds()
@@ -175,7 +173,7 @@ def _as_numbers(values: Values, label: str) -> tuple[Column, NDArray[np.floating
     return columns.pop(), values.look_up([floats.get(v, math.nan) for v in values.values], np.float64)
 
 
-def _as_number(value: Any, label: str) -> tuple[Column, float]:
+def _as_number(value: object, label: str) -> tuple[Column, float]:
     if not is_time(value):
         return NUMBER, as_float(value, label)
     column, floats = _as_numbers(Times.of(value), label)
@@ -186,11 +184,11 @@ def _float_type(values: Values) -> type | None:
     return None if isinstance(values, Factor | Times) or values.dtype.kind != "f" else values.dtype.type
 
 
-def _has_values(values: Values, floats: NDArray[np.floating]) -> bool:
+def _has_values(values: Values, floats: Reals) -> bool:
     return bool(values.used_codes() if isinstance(values, Factor) else (floats == floats).any())
 
 
-def _contents(value: Any) -> str:
+def _contents(value: object) -> str:
     """What a category or its ``meaning`` is, in the words of ``_describe``."""
     if isinstance(value, datetime):
         return _describe(Column("datetime", aware=value.tzinfo is not None))

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gputree.data.arrays import EXACT_INTEGERS, array_module
 from gputree.memory import require_host_memory
+from gputree.typing import Floats, Reals
 
 _SCAN_CELLS = 2**17  # scanning in pieces of this size keeps the temporary booleans in the CPU's cache
 
 
-def to_floats(matrix: np.ndarray, label: Callable[[int], str]) -> NDArray[np.floating]:
+def to_floats(matrix: np.ndarray, label: Callable[[int], str]) -> Reals:
     """A numeric matrix as native, aligned, contiguous floats; ``label`` names a column in errors."""
     kind, size = matrix.dtype.kind, matrix.dtype.itemsize
     if kind == "c":
@@ -33,7 +33,7 @@ def to_floats(matrix: np.ndarray, label: Callable[[int], str]) -> NDArray[np.flo
     return narrowed(floats)
 
 
-def narrowed(floats: NDArray[np.floating]) -> NDArray[np.floating]:
+def narrowed(floats: Reals) -> Reals:
     """``floats`` as float32 if that changes no value, else as they are."""
     if floats.dtype == np.float32:
         return floats
@@ -45,7 +45,7 @@ def narrowed(floats: NDArray[np.floating]) -> NDArray[np.floating]:
     return narrow
 
 
-def widened(values: np.ndarray) -> NDArray[np.float64]:
+def widened(values: np.ndarray) -> Floats:
     """Real numbers as float64."""
     xp = array_module(values)
     with np.errstate(over="ignore"):
@@ -87,7 +87,7 @@ def merged_error(label: str) -> ValueError:
     )
 
 
-def _cast(matrix: np.ndarray, dtype: type) -> NDArray[np.floating]:
+def _cast(matrix: np.ndarray, dtype: type) -> Reals:
     flags = matrix.flags
     on_host = isinstance(matrix, np.ndarray)
     if on_host:
@@ -99,7 +99,7 @@ def _cast(matrix: np.ndarray, dtype: type) -> NDArray[np.floating]:
     return matrix.astype(dtype, order="F" if flags.f_contiguous else "C")
 
 
-def _refuse_merged(matrix: np.ndarray, floats: NDArray[np.floating], label: Callable[[int], str]) -> None:
+def _refuse_merged(matrix: np.ndarray, floats: Reals, label: Callable[[int], str]) -> None:
     xp = array_module(matrix)
     for j in range(matrix.shape[1]):
         if xp.unique(floats[:, j]).size < xp.unique(matrix[:, j]).size:

@@ -151,7 +151,7 @@ def _to_numpy(frame: Any) -> np.ndarray:
     return np.array([column.to_numpy() for column in frame.columns]).T
 
 
-def as_frame(x: Any, argument: str) -> Frame | None:
+def as_frame(x: object, argument: str) -> Frame | None:
     """``x`` as a frame, or None if it is something else."""
     if isinstance(x, nw.DataFrame | nw.LazyFrame):
         x = x.to_native()
@@ -166,7 +166,7 @@ def as_frame(x: Any, argument: str) -> Frame | None:
     return None
 
 
-def as_input(X: Any) -> Input:
+def as_input(X: object) -> Input:
     """The features, checked to have two dimensions and at least one row and one column."""
     if isinstance(X, Input):
         data = X
@@ -186,7 +186,7 @@ def as_input(X: Any) -> Input:
     return data
 
 
-def _key(header: Any) -> str:
+def _key(header: object) -> str:
     if isinstance(header, tuple):
         return f"({', '.join(map(_key, header))})"
     return repr(header.item() if isinstance(header, np.generic) else header)

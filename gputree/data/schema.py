@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from gputree.caching import PicklesFieldsOnly
 from gputree.data.arrays import array_module, device_of, to_host
 from gputree.data.columns import NUMBER, Column, learn_column
 from gputree.data.floats import narrowed, refuse_infinite, to_floats, widened
@@ -16,10 +16,11 @@ from gputree.data.inputs import Frame, Input, as_input
 from gputree.data.names import align
 from gputree.data.text import numerals_error
 from gputree.memory import require_host_memory
+from gputree.typing import Integers, Reals
 
 
 @dataclass(frozen=True)
-class Schema:
+class Schema(PicklesFieldsOnly):
     """The columns that a model was fitted on.
 
     Attributes
@@ -48,7 +49,7 @@ class Schema:
         return len(self.columns)
 
     @property
-    def n_categories(self) -> NDArray[np.int64]:
+    def n_categories(self) -> Integers:
         """For each column, its number of categories if it is categorical, else 0."""
         counts = np.zeros(self.n_features, np.int64)
         for j, column in self._special.items():
@@ -60,12 +61,14 @@ class Schema:
         """The columns that are not plain numbers, by position."""
         return {j: column for j, column in enumerate(self.columns) if column.kind != "number"}
 
-    def __getstate__(self) -> dict:
-        return {item.name: getattr(self, item.name) for item in fields(self)}  # not the cache
-
     def encode(
-        self, X: Any, *, check_input: bool = True, handle_unknown: str = "missing", owner: str = "the model"
-    ) -> NDArray[np.floating]:
+        self,
+        X: object,
+        *,
+        check_input: bool = True,
+        handle_unknown: str = "missing",
+        owner: str = "the model",
+    ) -> Reals:
         """Encode new rows as ``learn_schema`` encoded the training rows.
 
         Parameters
@@ -88,7 +91,7 @@ class Schema:
             raise ValueError(f"handle_unknown must be 'missing' or 'error', not {handle_unknown!r}.")
         data = self.align(X, owner)
 
-        def encode_column(j: int) -> NDArray[np.floating]:
+        def encode_column(j: int) -> Reals:
             try:
                 return self.columns[j].encode(data.read(j), data.label(j), handle_unknown == "error")
             except (TypeError, ValueError):
@@ -98,7 +101,7 @@ class Schema:
 
         return _encode(data, self._special, encode_column, check_input)
 
-    def align(self, X: Any, owner: str = "the model") -> Input:
+    def align(self, X: object, owner: str = "the model") -> Input:
         """X with the columns of fit, in their order."""
         data = align(as_input(X), self.names, self.keys)
         if data.shape[1] != self.n_features:
@@ -162,7 +165,7 @@ class Schema:
         )
 
 
-def learn_schema(X: Any, categorical_features: Any = "from_dtype") -> tuple[NDArray[np.floating], Schema]:
+def learn_schema(X: object, categorical_features: object = "from_dtype") -> tuple[Reals, Schema]:
     """Learn what each column of the training data means, and encode it.
 
     Parameters
@@ -182,7 +185,7 @@ def learn_schema(X: Any, categorical_features: Any = "from_dtype") -> tuple[NDAr
     listed = _listed_columns(categorical_features, data)
     columns = [NUMBER] * data.shape[1]
 
-    def learn(j: int) -> NDArray[np.floating]:
+    def learn(j: int) -> Reals:
         columns[j], floats = learn_column(
             data.read(j), None if listed is None else j in listed, data.label(j)
         )
@@ -201,7 +204,7 @@ def learn_schema(X: Any, categorical_features: Any = "from_dtype") -> tuple[NDAr
     )
 
 
-def empty_columns(matrix: NDArray[np.floating]) -> frozenset[int]:
+def empty_columns(matrix: Reals) -> frozenset[int]:
     """The positions of the columns that hold only NaN."""
     with device_of(matrix):
         suspects = np.flatnonzero(np.isnan(to_host(matrix[:64])).all(axis=0)).tolist()
@@ -211,9 +214,9 @@ def empty_columns(matrix: NDArray[np.floating]) -> frozenset[int]:
 def _encode(
     data: Input,
     special: Collection[int],
-    encode_column: Callable[[int], NDArray[np.floating]],
+    encode_column: Callable[[int], Reals],
     check_finite: bool,
-) -> NDArray[np.floating]:
+) -> Reals:
     """The float matrix. ``special`` columns, and all that are not numbers, go through ``encode_column``."""
     with device_of(data.data):
         if special or isinstance(data, Frame) or data.data.dtype.kind not in "biufc":
@@ -225,13 +228,11 @@ def _encode(
     return matrix
 
 
-def _assemble(
-    data: Input, special: Collection[int], encode_column: Callable[[int], NDArray[np.floating]]
-) -> NDArray[np.floating]:
+def _assemble(data: Input, special: Collection[int], encode_column: Callable[[int], Reals]) -> Reals:
     """Build the matrix from blocks of numbers and single columns, as float32 if that loses nothing."""
     n_rows, n_columns = data.shape
     xp = array_module(data.data)
-    parts: list[tuple[Any, NDArray[np.floating]]] = []  # where in the transposed matrix, and what
+    parts: list[tuple[Any, Reals]] = []  # where in the transposed matrix, and what
     remaining = set(range(n_columns))
     for positions, block in data.number_blocks(special):
         floats = narrowed(to_floats(block, lambda i, at=positions: data.label(at[i])))  # type: ignore[misc]
@@ -249,7 +250,7 @@ def _assemble(
     return transposed.T
 
 
-def _listed_columns(categorical_features: Any, data: Input) -> set[int] | None:
+def _listed_columns(categorical_features: object, data: Input) -> set[int] | None:
     """The positions that ``categorical_features`` gives, or None if the dtypes decide."""
     given, n_columns = categorical_features, data.shape[1]
     if given is None:
@@ -286,7 +287,7 @@ def _are_numerals(categories: tuple) -> bool:
         return False
 
 
-def _is_distinct_list(items: Any, types: set[type]) -> bool:
+def _is_distinct_list(items: object, types: set[type]) -> bool:
     return isinstance(items, list) and set(map(type, items)) <= types and len(set(items)) == len(items)
 
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from gputree.data.arrays import array_module, count_each, has_large_values, to_host
 from gputree.data.floats import complex_error, infinity_error, widened
 from gputree.data.times import Times
+from gputree.typing import Reals
 
 _NUMBER_TYPES = (int, float, np.bool_, np.integer, np.float16, np.float32, type(None))
 
@@ -38,7 +39,7 @@ class Factor(NamedTuple):
     def used_values(self) -> list:
         return [self.values[code] for code in self.used_codes()]
 
-    def look_up(self, floats: list[float], dtype: type) -> NDArray[np.floating]:
+    def look_up(self, floats: list[float], dtype: type) -> Reals:
         """Each row's entry in ``floats``, which has one for each value. A row with nothing gets NaN."""
         table = array_module(self.codes).asarray(np.array([np.nan, *floats], dtype))
         return table.take(self.codes.astype(np.intp, copy=False) + 1)
@@ -65,7 +66,7 @@ def read_array(array: np.ndarray, label: str) -> Values:
     return _read_objects(array.tolist(), label)
 
 
-def is_series(x: Any) -> bool:
+def is_series(x: object) -> bool:
     """Whether ``read_series`` takes ``x``."""
     return (
         dependencies.is_pandas_series(x)
@@ -75,7 +76,7 @@ def is_series(x: Any) -> bool:
     )
 
 
-def read_series(native: Any, label: str) -> Values:
+def read_series(native: object, label: str) -> Values:
     """Read a pandas or Polars series, or an Arrow array."""
     if dependencies.is_pandas_series(native):
         return _read_pandas(native, label)
@@ -109,12 +110,12 @@ def factorize(array: np.ndarray) -> tuple[np.ndarray, NDArray[np.integer]]:
     return to_host(distinct).astype(dtype), codes
 
 
-def is_missing(value: Any) -> bool:
+def is_missing(value: object) -> bool:
     """Whether a Python value is None, NaN, NaT or NA."""
     return value is None or type(value).__name__ == "NAType" or bool(value != value)
 
 
-def unusable_error(label: str, what: Any) -> TypeError:
+def unusable_error(label: str, what: object) -> TypeError:
     return TypeError(
         f"{label} holds {what}: each value of the argument must be a string, a number or a date. "
         "Convert the column, or drop it."

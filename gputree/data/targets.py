@@ -20,12 +20,13 @@ from gputree.data.series import (
     read_series,
 )
 from gputree.data.times import Times
+from gputree.typing import Floats, Int32s
 
 _LARGEST_TARGET, _SMALLEST_SCALE = 1e150, 1e-130  # squared differences neither overflow nor vanish
 _MISSING = "Input y contains NaN or another missing value. Drop those rows, or fill them in."
 
 
-def encode_labels(y: Any, n_rows: int) -> tuple[NDArray[np.int32], list[np.ndarray]]:
+def encode_labels(y: object, n_rows: int) -> tuple[Int32s, list[np.ndarray]]:
     """Encode class labels.
 
     Parameters
@@ -53,7 +54,7 @@ def encode_labels(y: Any, n_rows: int) -> tuple[NDArray[np.int32], list[np.ndarr
     return codes, classes
 
 
-def encode_targets(y: Any, n_rows: int) -> NDArray[np.float64]:
+def encode_targets(y: object, n_rows: int) -> Floats:
     """Encode regression targets.
 
     Parameters
@@ -84,7 +85,7 @@ def encode_targets(y: Any, n_rows: int) -> NDArray[np.float64]:
     return targets
 
 
-def as_float64(values: Values, name: str) -> NDArray[np.float64]:
+def as_float64(values: Values, name: str) -> Floats:
     """A column of real numbers as float64, with NaN for missing."""
     if isinstance(values, Times):
         raise ValueError(f"{name} must hold numbers, but holds dates or durations.")

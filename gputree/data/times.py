@@ -4,7 +4,8 @@ from datetime import UTC, date, datetime, timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+
+from gputree.typing import Floats
 
 _MICROSECOND = np.timedelta64(1, "us")
 
@@ -32,7 +33,7 @@ class Times(NamedTuple):
     def kind(self) -> str:
         return "datetime" if self.values.dtype.kind == "M" else "duration"
 
-    def microseconds(self) -> NDArray[np.float64]:
+    def microseconds(self) -> Floats:
         """Each duration, or each date's time since 1970, with NaN for missing."""
         times = self.values
         whole = times.astype(f"{times.dtype.kind}8[us]")
@@ -51,10 +52,10 @@ class Times(NamedTuple):
         return [None if gap else text for text, gap in zip(texts, np.isnat(self.values), strict=True)]
 
 
-def is_time(value: Any) -> bool:
+def is_time(value: object) -> bool:
     """Whether a Python value is a date, a duration or a period."""
     return isinstance(value, date | timedelta | np.datetime64 | np.timedelta64) or is_period(value)
 
 
-def is_period(value: Any) -> bool:
+def is_period(value: object) -> bool:
     return type(value).__name__ == "Period"  # by name, since pandas is optional

@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gputree.data.arrays import array_module, as_array, device_of, on_current_gpu, to_host
 from gputree.data.series import is_series, read_array, read_series
 from gputree.data.targets import as_float64
+from gputree.typing import Floats, Int32s
 
 
-def encode_weights(sample_weight: Any, n_rows: int) -> NDArray[np.float64] | None:
+def encode_weights(sample_weight: Any, n_rows: int) -> Floats | None:
     """Check sample weights.
 
     Parameters
@@ -46,11 +46,11 @@ def encode_weights(sample_weight: Any, n_rows: int) -> NDArray[np.float64] | Non
 
 
 def class_weights(
-    class_weight: Any,
-    codes: NDArray[np.int32],
+    class_weight: object,
+    codes: Int32s,
     classes: list[np.ndarray],
-    sample_weight: NDArray[np.float64] | None,
-) -> NDArray[np.float64] | None:
+    sample_weight: Floats | None,
+) -> Floats | None:
     """Multiply each row's sample weight by the weights of its classes.
 
     Parameters
@@ -84,7 +84,7 @@ def class_weights(
     return weights
 
 
-def _per_output(class_weight: Any, n_outputs: int) -> list[Mapping | None]:
+def _per_output(class_weight: object, n_outputs: int) -> list[Mapping | None]:
     """Each output's dict, or None for balanced weights."""
     if isinstance(class_weight, str) and class_weight == "balanced":
         return [None] * n_outputs
@@ -98,7 +98,7 @@ def _per_output(class_weight: Any, n_outputs: int) -> list[Mapping | None]:
     return list(dicts)
 
 
-def _balanced(codes: NDArray[np.int32], n_classes: int) -> np.ndarray:
+def _balanced(codes: Int32s, n_classes: int) -> np.ndarray:
     counts = to_host(array_module(codes).bincount(codes, minlength=n_classes))
     return codes.size / (np.count_nonzero(counts) * np.maximum(counts, 1).astype(np.float64))
 
@@ -115,7 +115,7 @@ def _named(given: Mapping, classes: np.ndarray) -> np.ndarray:
     return np.array([given.get(label, 1.0) for label in labels], np.float64)
 
 
-def _check_range(weights: NDArray[np.float64], name: str) -> None:
+def _check_range(weights: Floats, name: str) -> None:
     low, high = float(weights.min()), float(weights.max())
     if not (math.isfinite(low) and math.isfinite(high)):
         raise ValueError(f"{name} contains NaN or infinity.")

@@ -25,12 +25,15 @@ from gputree.estimators.exporting import Exports
 from gputree.estimators.parameters import SharedParameters
 from gputree.estimators.persistence import Persistent
 from gputree.model.ensemble import Ensemble
-from gputree.model.fitted import Family, FitRecord, FittedModel, data_attributes, recorded
+from gputree.model.fitted import Attributes, Family, FitRecord, FittedModel, data_attributes, recorded
 from gputree.storage.state import default_parameters
 from gputree.training.problem import Problem
+from gputree.typing import Floats
 
-Job = Callable[[Backend], dict[str, object]]
+Job = Callable[[Backend], Attributes]
 """Fits on a device, and returns the fitted attributes as host objects."""
+EncodedY = tuple[np.ndarray, list[np.ndarray] | None, Floats | None]
+"""The targets, their classes, and the rows' weights."""
 
 _OPTIONAL_ATTRIBUTES = {
     "feature_names_in_",
@@ -85,18 +88,12 @@ class Model(SharedParameters, Exports, Persistent, BaseEstimator):
     n_outputs_: int
 
     @abstractmethod
-    def _encode_y(
-        self, y: object, weights: np.ndarray | None, n_rows: int
-    ) -> tuple[np.ndarray, list[np.ndarray] | None, np.ndarray | None]:
-        """The targets, their classes, and the rows' weights."""
+    def _encode_y(self, y: object, weights: Floats | None, n_rows: int) -> EncodedY: ...
 
     @abstractmethod
     def _make_ensemble(self) -> Ensemble: ...
 
-    @abstractmethod
-    def predict(self, X: object) -> np.ndarray: ...
-
-    def _parameters(self) -> dict[str, Any]:
+    def _parameters(self) -> Attributes:
         """Unlike ``get_params``, these are the public estimator's even in a subclass that takes others."""
         return {name: getattr(self, name) for name in default_parameters(type(self))}
 
@@ -105,12 +102,11 @@ class Model(SharedParameters, Exports, Persistent, BaseEstimator):
         parameters = {**self._parameters(), **record.parameters}
         return FittedModel(type(self).__name__, self._family, record.schema, None, ensemble, parameters)
 
-    def _described(self, problem: Problem, **recorded_too: Any) -> dict[str, object]:
+    def _described(self, problem: Problem, **recorded_too: Any) -> Attributes:
         """The attributes that describe a fit of this problem with the present parameters."""
         record = FitRecord(problem.schema, recorded(self._parameters()), **recorded_too)
-        return data_attributes(problem.schema, problem.classes, len(problem.targets)) | {
-            "_fit_record": record
-        }
+        described = data_attributes(problem.schema, problem.classes, len(problem.targets))
+        return described | {"_fit_record": record}
 
     def _problem(self, X: object, y: object, sample_weight: object) -> Problem:
         self._validate_params()
@@ -121,8 +117,20 @@ class Model(SharedParameters, Exports, Persistent, BaseEstimator):
             _warn_of_ids(matrix, schema)
         return Problem(matrix, schema, *targets)
 
-    def _encode_for_warm_start(self, X: object, fresh: Problem) -> Problem:
-        """Encode X again, if need be, so that its categories have the codes that the earlier trees know."""
+    def _warm_problem(self, X: object, fresh: Problem, n_kept: int, unit: str, *fixed: str) -> Problem:
+        """The problem of a warm start, with X in the codes that the ``n_kept`` trees or rounds know.
+
+        ``fixed`` names the parameters, besides those for missing values, that must not have changed.
+        """
+        now, before = self._parameters(), self._fit_record.parameters
+        if now["n_estimators"] < n_kept:
+            raise ValueError(
+                f"With warm_start, n_estimators must be at least the {n_kept} {unit} already fitted."
+            )
+        if changed := [
+            name for name in (*fixed, "missing", "max_surrogates") if now.get(name) != before.get(name)
+        ]:
+            raise ValueError(f"With warm_start, {' and '.join(changed)} must stay as in the first fit.")
         matrix, known = fresh.X, self._fit_record.schema
         if fresh.schema != known:
             matrix = known.encode(X, owner=type(self).__name__)
@@ -137,12 +145,12 @@ class Model(SharedParameters, Exports, Persistent, BaseEstimator):
     def _run(self, problem: Problem, job: Job, n_trees: int = 1) -> Self:
         """Do the job, and only then replace the fitted attributes: a failed fit changes nothing."""
 
-        def described_job(backend: Backend) -> dict[str, object]:
+        def described_job(backend: Backend) -> Attributes:
             return self._described(problem) | {"device_": backend.name} | job(backend)
 
         return self._set_fitted(run_fit(self.device, self.n_jobs, problem.X, n_trees, described_job))
 
-    def _set_fitted(self, attributes: dict[str, object]) -> Self:
+    def _set_fitted(self, attributes: Attributes) -> Self:
         kept = {name: value for name, value in vars(self).items() if name not in _OPTIONAL_ATTRIBUTES}
         self.__dict__ = kept | attributes
         _ENSEMBLES.pop(self, None)
@@ -180,10 +188,20 @@ class Model(SharedParameters, Exports, Persistent, BaseEstimator):
         fitted_on = "cpu" if self.device == "cpu" else self.device_
         return run_predict(fitted_on, self.n_jobs, matrix, len(ensemble.trees), partial(predict, ensemble))
 
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each feature's share of what the splits gained."""
+        return self._ensemble.feature_importances()
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
+
+
+def squeezed(columns: np.ndarray) -> np.ndarray:
+    """Without the second axis if there is only one output or score, as scikit-learn gives results."""
+    return columns[:, 0] if columns.shape[1] == 1 else columns
 
 
 def _warn_of_ids(matrix: np.ndarray, schema: Schema) -> None:

@@ -7,20 +7,21 @@ from numbers import Real
 from typing import ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from gputree.backends.base import Backend
 from gputree.data.arrays import device_of
 from gputree.engine.objectives import Poisson
+from gputree.estimators.base import squeezed
 from gputree.estimators.boosting_base import Boosting
 from gputree.estimators.classifier import Classifier
 from gputree.estimators.declaring import public_estimator
 from gputree.estimators.regressor import Regressor
 from gputree.model.ensemble import Ensemble
 from gputree.training.boosting import losses, robust_losses
-from gputree.training.boosting.losses import Floats, Targets
+from gputree.training.boosting.losses import Targets
 from gputree.training.problem import Problem
+from gputree.typing import Floats, Int32s, Integers
 
 _REGRESSION_LOSSES: dict[str, Callable[[float], losses.Loss]] = {
     "squared_error": lambda alpha: losses.SquaredErrorLoss(),
@@ -67,15 +68,15 @@ class GradientBoostingRegressor(Regressor, Boosting):
         if self.loss == "poisson":
             Poisson.check_targets(targets)
 
-    def _strata(self, y: Targets) -> NDArray[np.int32]:
+    def _strata(self, y: Targets) -> Int32s:
         # The Poisson loss needs a positive count among the training rows. Other losses have one group.
         return (y > (0 if self.loss == "poisson" else np.inf)).astype(np.int32)
 
     def staged_predict(self, X: object) -> Iterator[Floats]:
         """Yield the prediction for X after each round."""
-        yield from map(self._values, self._stages(X))
+        yield from map(squeezed, self._stages(X))
 
-    def apply(self, X: object) -> NDArray[np.integer]:
+    def apply(self, X: object) -> Integers:
         """The leaf that each row of X reaches in each tree, in shape (n_rows, n_estimators_)."""
         return self._predict_with(X, Ensemble.leaves)
 
@@ -115,30 +116,24 @@ class GradientBoostingClassifier(Classifier, Boosting):
         if bool(targets.min() == targets.max()):
             raise ValueError("y has only 1 class among the rows of positive weight, and boosting needs 2.")
 
-    def _strata(self, y: Targets) -> NDArray[np.int32]:
+    def _strata(self, y: Targets) -> Int32s:
         return y.astype(np.int32, copy=False)
 
     @staticmethod
-    def _highest(raw: Floats) -> NDArray[np.int64]:
+    def _highest(raw: Floats) -> Integers:
         """Each row's class, in shape (rows, 1). Probabilities would not do: close scores round to a tie."""
         return (raw > 0).astype(np.int64) if raw.shape[1] == 1 else raw.argmax(axis=1)[:, None]
 
-    def _class_indices(
-        self, ensemble: Ensemble, backend: Backend, X: NDArray[np.floating]
-    ) -> NDArray[np.int64]:
+    def _class_indices(self, ensemble: Ensemble, backend: Backend, X: np.ndarray) -> Integers:
         return self._highest(ensemble.raw(backend, X))
-
-    @staticmethod
-    def _decisions(raw: Floats) -> Floats:
-        return raw[:, 0] if raw.shape[1] == 1 else raw
 
     def decision_function(self, X: object) -> Floats:
         """The raw scores: the log-odds of ``classes_[1]``, or with more classes a column for each."""
-        return self._decisions(self._predict_with(X, Ensemble.raw))
+        return squeezed(self._predict_with(X, Ensemble.raw))
 
     def staged_decision_function(self, X: object) -> Iterator[Floats]:
         """Yield the raw scores for X after each round."""
-        yield from map(self._decisions, self._stages(X, linked=False))
+        yield from map(squeezed, self._stages(X, linked=False))
 
     def staged_predict_proba(self, X: object) -> Iterator[Floats]:
         """Yield the probabilities for X after each round."""
@@ -151,6 +146,6 @@ class GradientBoostingClassifier(Classifier, Boosting):
                 indices = self._highest(raw)
             yield self._labels(indices)
 
-    def apply(self, X: object) -> NDArray[np.integer]:
+    def apply(self, X: object) -> Integers:
         """The leaf that each row reaches in each tree, in shape (n_rows, *estimators_.shape)."""
         return self._predict_with(X, Ensemble.leaves).reshape(-1, *self.estimators_.shape)

@@ -7,10 +7,9 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.exceptions import DataConversionWarning
 
 from gputree.backends.base import Backend
@@ -18,22 +17,22 @@ from gputree.backends.devices import run_predict
 from gputree.data.arrays import array_module, device_of
 from gputree.estimators.base import Model
 from gputree.estimators.boosting_parameters import BoostingParameters
-from gputree.estimators.declaring import documented_methods
 from gputree.estimators.members import make_members
 from gputree.estimators.parameters import draw_seed, settings_of
 from gputree.estimators.progress import progress_bar
 from gputree.estimators.tree import DecisionTreeRegressor
 from gputree.model.ensemble import Ensemble, apply_link
-from gputree.training.boosting.losses import Floats, Loss, Targets
+from gputree.model.fitted import Attributes
+from gputree.training.boosting.losses import Loss, Targets
 from gputree.training.boosting.rounds import Booster, RoundSettings, ScoredRows
-from gputree.training.boosting.sampling import Rows, hold_out
+from gputree.training.boosting.sampling import hold_out
 from gputree.training.problem import Problem
+from gputree.typing import Floats, Int32s, Integers
 
 _HISTORIES = ("train_score_", "oob_scores_", "oob_improvement_", "validation_score_")
-_FIXED_WHEN_WARM = ("loss", "alpha", "learning_rate", "missing", "max_surrogates")
 
 
-def _subset(backend: Backend, problem: Problem, rows: Rows) -> Problem:
+def _subset(backend: Backend, problem: Problem, rows: Integers) -> Problem:
     return replace(
         problem,
         X=backend.put(problem.X).take(rows, axis=0),
@@ -46,7 +45,6 @@ def _scored_rows(backend: Backend, problem: Problem) -> ScoredRows:
     return ScoredRows(backend, problem.X, problem.targets[0], problem.weights)
 
 
-@documented_methods
 class Boosting(BoostingParameters, Model):
     """The base of the boosted estimators. It turns parameters into rounds, and rounds into attributes.
 
@@ -95,13 +93,15 @@ class Boosting(BoostingParameters, Model):
         """Raise ``ValueError`` if the loss cannot learn from these targets of the rows that have weight."""
 
     @abstractmethod
-    def _strata(self, y: Targets) -> NDArray[np.int32]:
+    def _strata(self, y: Targets) -> Int32s:
         """Each row's group, such as its class. Rows are held out from each group in proportion."""
 
     def fit(self, X: object, y: object, sample_weight: object = None) -> Self:
         """Boost the trees."""
         is_warm = self.__sklearn_is_fitted__() and self.warm_start
-        problem = (self._warm_problem if is_warm else self._problem)(X, y, sample_weight)
+        problem = self._problem(X, y, sample_weight)
+        if is_warm:
+            problem = self._continued(problem, X)
         name = type(self).__name__
         if self.init not in (None, "zero"):
             raise ValueError(
@@ -117,24 +117,18 @@ class Boosting(BoostingParameters, Model):
         job = partial(self._boost, problem, loss, self._round_settings(problem, is_warm), is_warm)
         return self._run(problem, job, loss.n_scores)
 
-    def _warm_problem(self, X: object, y: object, sample_weight: object) -> Problem:
-        """The data, encoded as the earlier trees expect it."""
-        problem = self._encode_for_warm_start(X, self._problem(X, y, sample_weight))
-        if self.n_estimators < self.n_estimators_:
-            raise ValueError(
-                f"With warm_start, n_estimators={self.n_estimators} must be at least the "
-                f"{self.n_estimators_} rounds already fitted."
-            )
-        now, before = self._parameters(), self._fit_record.parameters
-        if changed := [name for name in _FIXED_WHEN_WARM if now.get(name) != before.get(name)]:
-            raise ValueError(f"With warm_start, {' and '.join(changed)} must stay as in the first fit.")
+    def _continued(self, problem: Problem, X: object) -> Problem:
+        """The problem of a warm start, in the codes that the earlier trees know."""
+        problem = self._warm_problem(
+            X, problem, self.n_estimators_, "rounds", "loss", "alpha", "learning_rate"
+        )
         if problem.classes and not np.array_equal(problem.classes[0], known := vars(self)["classes_"]):
             raise ValueError(f"With warm_start, y must hold the classes {known}, not {problem.classes[0]}.")
         return problem
 
     def _round_settings(self, problem: Problem, is_warm: bool) -> RoundSettings:
-        draws_features = settings_of(self, problem.schema, len(problem.X)).max_features is not None
-        samples = draws_features or self.subsample < 1 or self.n_iter_no_change is not None
+        settings = settings_of(self, problem.schema, len(problem.X))
+        draws_rows = self.subsample < 1 or self.n_iter_no_change is not None
         return RoundSettings(
             n_rounds=int(self.n_estimators),
             learning_rate=float(self.learning_rate),
@@ -143,7 +137,7 @@ class Boosting(BoostingParameters, Model):
             ccp_alpha=float(self.ccp_alpha),
             patience=self.n_iter_no_change,
             tol=float(self.tol),
-            seed=draw_seed(self._fit_record.seed if is_warm else self.random_state, samples),
+            seed=draw_seed(self._fit_record.seed if is_warm else self.random_state, settings, draws_rows),
         )
 
     def _divide(
@@ -163,7 +157,7 @@ class Boosting(BoostingParameters, Model):
 
     def _boost(
         self, problem: Problem, loss: Loss, rounds: RoundSettings, is_warm: bool, backend: Backend
-    ) -> dict[str, object]:
+    ) -> Attributes:
         """Fit on one device, and return the fitted attributes."""
         n_given = len(problem.X)
         problem, held_out = self._divide(backend, problem, rounds)
@@ -201,9 +195,9 @@ class Boosting(BoostingParameters, Model):
             "start_": start,
         }
 
-    def _histories(self, booster: Booster, n_earlier: int, n_kept: int) -> dict[str, object]:
+    def _histories(self, booster: Booster, n_earlier: int, n_kept: int) -> Attributes:
         """Each score for every round that is kept, with NaN for the rounds that did not measure it."""
-        histories: dict[str, Any] = {}
+        histories: dict = {}
         for name in _HISTORIES:
             earlier, new = getattr(self, name, None) if n_earlier else None, booster.history.get(name)
             if earlier is not None or new:
@@ -234,14 +228,3 @@ class Boosting(BoostingParameters, Model):
                 raw = raw + run_predict("cpu", self.n_jobs, matrix, width, stage.raw)
                 result = apply_link(xp, ensemble.link if linked else "identity", raw.copy())
             yield result
-
-    @property
-    def feature_importances_(self) -> np.ndarray:
-        """Each feature's share of the total decrease in loss, as the splits estimated it."""
-        trees = self._ensemble.trees
-        # A tree's gains are divided by its root's weight. That is a sum of Hessians, which differs from
-        # tree to tree, so it is multiplied back in before the trees are added up.
-        weights = np.array([tree.weighted_n_node_samples[0] for tree in trees])
-        gains = np.array([tree.compute_feature_importances(normalize=False) for tree in trees])
-        totals = (gains * (weights / weights.max())[:, None]).sum(axis=0)
-        return totals / totals.sum() if totals.any() else totals

@@ -10,13 +10,12 @@ from sklearn.utils import Tags
 from gputree.backends.base import Backend
 from gputree.data import class_weights, encode_labels, encode_weights, to_host
 from gputree.data.arrays import array_module, device_of, off_device
-from gputree.estimators.base import Model
-from gputree.estimators.declaring import documented_methods
+from gputree.estimators.base import EncodedY, Model
 from gputree.model.ensemble import Ensemble
 from gputree.model.fitted import FittedModel
+from gputree.typing import Floats
 
 
-@documented_methods
 class Classifier(ClassifierMixin, Model):
     """The base of the models that predict labels. The trees know a label by its index in ``classes_``.
 
@@ -31,9 +30,7 @@ class Classifier(ClassifierMixin, Model):
     classes_: Any
     class_weight: dict | list | str | None = None
 
-    def _encode_y(
-        self, y: object, weights: np.ndarray | None, n_rows: int
-    ) -> tuple[np.ndarray, list[np.ndarray], np.ndarray | None]:
+    def _encode_y(self, y: object, weights: Floats | None, n_rows: int) -> EncodedY:
         codes, classes = encode_labels(y, n_rows)
         return codes, classes, class_weights(self.class_weight, codes, classes, weights)
 

@@ -1,5 +1,6 @@
 """The parameters by which a tree or a forest judges splits, and the objective that they stand for."""
 
+from abc import abstractmethod
 from collections.abc import Iterable
 from typing import ClassVar
 
@@ -25,10 +26,10 @@ class CriterionParameters:
 
     monotonic_cst: dict | Iterable | None = None
 
-    _parameter_constraints: ClassVar[dict[str, list]] = {"monotonic_cst": ["array-like", dict, None]}
+    _parameter_constraints: ClassVar[dict] = {"monotonic_cst": ["array-like", dict, None]}
 
-    def _criterion(self, problem: Problem, settings: Settings) -> Objective:
-        raise NotImplementedError
+    @abstractmethod
+    def _criterion(self, problem: Problem, settings: Settings) -> Objective: ...
 
 
 @parameter_group

@@ -13,6 +13,7 @@ Where several name a parameter, the first in the method resolution order wins.
 import inspect
 from collections import ChainMap
 from dataclasses import field, make_dataclass
+from functools import cache
 from typing import Any, TypeVar, dataclass_transform
 
 from gputree.docstrings import complete
@@ -32,18 +33,18 @@ def parameter_group(cls: Class) -> Class:
     return cls
 
 
-def documented_methods(cls: Class) -> Class:
+@cache
+def _complete_methods(cls: type) -> None:
     """Complete the docstrings of the class's own public methods from those of its bases."""
     for name, method in vars(cls).items():
         if name[0] != "_" and inspect.isfunction(method):
             complete(method, _own_bases(cls))
-    return cls
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
 def public_estimator(cls: Class) -> Class:
     """Give the class its constructor, checks and docstring, and let files and pickles name it."""
-    bases = _own_bases(documented_methods(parameter_group(cls)))
+    bases = _own_bases(parameter_group(cls))
     declared = ChainMap(*(vars(base).get("_declared", {}) for base in bases))
     constraints = ChainMap(*(vars(base).get("_parameter_constraints", {}) for base in bases))
     cls._parameter_constraints = {name: constraints[name] for group in declared.maps for name in group}
@@ -54,6 +55,8 @@ def public_estimator(cls: Class) -> Class:
     )
     cls.__init__ = vars(twin)["__init__"]
     complete(cls, bases)
+    for base in bases:
+        _complete_methods(base)
     ESTIMATORS[cls.__name__] = cls
     return cls
 

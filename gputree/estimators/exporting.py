@@ -38,9 +38,9 @@ class Exports:
 
         Parameters
         ----------
-        dtype : {"float64", "float32"}, default="float64"
+        dtype : {"float64", "float32"}
             The type of the inputs that hold plain numbers.
-        feature_names : sequence of str, default=None
+        feature_names : sequence of str
             The names of the vectors. By default, those seen at fit, or x0, x1, ...
         """
         from gputree.export.to_onnx import to_onnx
@@ -58,11 +58,11 @@ class Exports:
 
         Parameters
         ----------
-        output : {"prediction", "probability", "leaf"}, default="prediction"
+        output : {"prediction", "probability", "leaf"}
             What ``predict``, ``predict_proba`` or ``apply`` gives.
-        dialect : {"sqlite", "duckdb"}, default=None
+        dialect : {"sqlite", "duckdb"}
             By default the expression runs in both. Splits on dates or durations need a dialect.
-        feature_names : sequence of str, default=None
+        feature_names : sequence of str
             The table's column names. By default, those seen at fit, or x0, x1, ...
 
         Returns

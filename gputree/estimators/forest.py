@@ -9,14 +9,17 @@ import numpy as np
 from sklearn.utils._param_validation import StrOptions
 
 from gputree.data import class_weights, encode_labels, to_host
+from gputree.estimators.base import EncodedY, squeezed
 from gputree.estimators.classifier import Classifier
 from gputree.estimators.criteria import ClassificationParameters, RegressionParameters
 from gputree.estimators.declaring import parameter_group, public_estimator
 from gputree.estimators.forest_base import Forest
 from gputree.estimators.regressor import Regressor
 from gputree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from gputree.model.fitted import Attributes
 from gputree.training.bags import with_balanced_classes
 from gputree.training.problem import Problem
+from gputree.typing import Floats, Mask
 
 
 @parameter_group
@@ -52,9 +55,7 @@ class ForestClassifier(ForestClassificationParameters, Classifier, Forest):
     def _balances_draws(self) -> bool:
         return self.bootstrap and self.class_weight == "balanced_subsample"
 
-    def _encode_y(
-        self, y: object, weights: np.ndarray | None, n_rows: int
-    ) -> tuple[np.ndarray, list[np.ndarray], np.ndarray | None]:
+    def _encode_y(self, y: object, weights: Floats | None, n_rows: int) -> EncodedY:
         if not isinstance(self.class_weight, str):
             return super()._encode_y(y, weights, n_rows)
         codes, classes = encode_labels(y, n_rows)
@@ -74,9 +75,7 @@ class ForestClassifier(ForestClassificationParameters, Classifier, Forest):
             codes.append(known.searchsorted(own).astype(np.int32).take(output))
         return replace(problem, targets=np.stack(codes), classes=self._classes)
 
-    def _oob_attributes(
-        self, targets: np.ndarray, means: np.ndarray, is_scored: np.ndarray
-    ) -> dict[str, object]:
+    def _oob_attributes(self, targets: np.ndarray, means: Floats, is_scored: Mask) -> Attributes:
         return {
             "oob_decision_function_": means[:, 0] if means.shape[1] == 1 else means.transpose(0, 2, 1),
             "oob_score_": self._oob_score(
@@ -101,13 +100,11 @@ class ForestRegressor(RegressionParameters, Regressor, Forest):
 
     _tree_class = DecisionTreeRegressor
 
-    def _oob_attributes(
-        self, targets: np.ndarray, means: np.ndarray, is_scored: np.ndarray
-    ) -> dict[str, object]:
+    def _oob_attributes(self, targets: np.ndarray, means: Floats, is_scored: Mask) -> Attributes:
         from sklearn.metrics import r2_score
 
         return {
-            "oob_prediction_": means[:, 0, 0] if means.shape[1] == 1 else means[:, :, 0],
+            "oob_prediction_": squeezed(means[:, :, 0]),
             "oob_score_": self._oob_score(r2_score, targets[is_scored], means[is_scored, :, 0]),
         }
 
@@ -162,7 +159,7 @@ class ExtraTreesClassifier(ForestClassifier):
     """
 
     bootstrap: bool = False
-    _family = "ExtraTrees"
+    _family, splitter = "ExtraTrees", "random"
 
 
 @public_estimator
@@ -181,4 +178,4 @@ class ExtraTreesRegressor(ForestRegressor):
 
     max_features: float | str | None = 1.0
     bootstrap: bool = False
-    _family = "ExtraTrees"
+    _family, splitter = "ExtraTrees", "random"

@@ -18,9 +18,9 @@ from sklearn.utils._param_validation import HasMethods, Interval, RealNotInt
 from gputree.backends.base import Backend
 from gputree.backends.cpu import CpuBackend
 from gputree.data import to_host
-from gputree.estimators.base import Model
+from gputree.estimators.base import Model, squeezed
 from gputree.estimators.criteria import CriterionParameters
-from gputree.estimators.declaring import documented_methods, parameter_group
+from gputree.estimators.declaring import parameter_group
 from gputree.estimators.members import make_members
 from gputree.estimators.parameters import (
     PruningParameters,
@@ -33,7 +33,7 @@ from gputree.estimators.progress import progress_bar
 from gputree.estimators.tree import SingleTree
 from gputree.memory import explaining_shortage
 from gputree.model.ensemble import Ensemble
-from gputree.model.fitted import Bags
+from gputree.model.fitted import Attributes, Bags
 from gputree.model.paths import path_matrix
 from gputree.model.tree import Tree
 from gputree.training.bags import Bag, tree_seeds
@@ -41,6 +41,7 @@ from gputree.training.cluster import grow_on_cluster
 from gputree.training.forest import ForestPlan, Grower
 from gputree.training.out_of_bag import BaggedTree, predict_out_of_bag, require_room_for_out_of_bag
 from gputree.training.problem import Problem
+from gputree.typing import Floats, Mask
 
 
 @parameter_group
@@ -82,7 +83,6 @@ class ForestParameters(PruningParameters, SharedParameters):
     }
 
 
-@documented_methods
 class Forest(CriterionParameters, ForestParameters, MultiOutputMixin, Model):
     """Trees grown on samples of one table, whose predictions are averaged.
 
@@ -102,19 +102,14 @@ class Forest(CriterionParameters, ForestParameters, MultiOutputMixin, Model):
     """
 
     _tree_class: ClassVar[type[SingleTree]]
+    splitter = "best"
     criterion: str
     estimator_: SingleTree
     estimators_: list[SingleTree]
 
     @abstractmethod
-    def _oob_attributes(
-        self, targets: np.ndarray, means: np.ndarray, is_scored: np.ndarray
-    ) -> dict[str, object]:
+    def _oob_attributes(self, targets: np.ndarray, means: Floats, is_scored: Mask) -> Attributes:
         """The ``oob_`` attributes, from the targets (rows, outputs) and the fields of ``OutOfBag``."""
-
-    @property
-    def _splitter(self) -> str:
-        return "random" if self._family == "ExtraTrees" else "best"
 
     @property
     def _balances_draws(self) -> bool:
@@ -139,14 +134,13 @@ class Forest(CriterionParameters, ForestParameters, MultiOutputMixin, Model):
         """Keep the ``earlier`` members, and grow as many more as make ``n_estimators``."""
         if self.oob_score:
             require_room_for_out_of_bag(problem)
-        settings = plan.settings
-        samples = self.bootstrap or settings.random_cuts or settings.max_features is not None
-        seeds = tree_seeds(draw_seed(self.random_state, samples), len(earlier), self.n_estimators)
+        forest_seed = draw_seed(self.random_state, plan.settings, self.bootstrap)
+        seeds = tree_seeds(forest_seed, len(earlier), self.n_estimators)
         bags = _with_bag(self._fit_record.bags if earlier else [], plan.bag, seeds)
         not_passed = {"class_weight": None, "random_state": None, "verbose": False}
-        template = self._tree_class._taking(self._parameters() | not_passed | {"splitter": self._splitter})
+        template = self._tree_class._taking(self._parameters() | not_passed | {"splitter": self.splitter})
 
-        def attributes(backend: Backend, data: Problem, device: str, trees: list[Tree]) -> dict[str, object]:
+        def attributes(backend: Backend, data: Problem, device: str, trees: list[Tree]) -> Attributes:
             members = earlier + make_members(template, problem, device, trees, seeds, self.criterion)
             fitted = self._described(problem, bags=bags)
             fitted |= {"device_": device, "estimator_": template, "estimators_": members}
@@ -154,7 +148,7 @@ class Forest(CriterionParameters, ForestParameters, MultiOutputMixin, Model):
 
         with progress_bar(self.verbose, len(seeds), "tree") as report:
 
-            def job(backend: Backend) -> dict[str, object]:
+            def job(backend: Backend) -> Attributes:
                 grower = Grower(backend, problem, plan)
                 return attributes(backend, grower.data, backend.name, grower.grow(backend, seeds, report))
 
@@ -178,34 +172,29 @@ class Forest(CriterionParameters, ForestParameters, MultiOutputMixin, Model):
             raise ValueError("Out of bag estimation is only available if bootstrap=True.")
         else:
             bag = Bag(n_rows)
-        settings = settings_of(self, problem.schema, n_rows, random_cuts=self._splitter == "random")
+        settings = settings_of(self, problem.schema, n_rows)
         criterion = self._criterion(problem, settings)
         return ForestPlan(settings, criterion, bag, self._balances_draws, float(self.ccp_alpha))
 
     def _continued(self, problem: Problem, X: object) -> Problem:
         """The problem of a warm start, in the codes that the earlier trees know."""
         n_earlier = len(self.estimators_)
-        if self.n_estimators < n_earlier:
-            raise ValueError(
-                f"n_estimators={self.n_estimators} is under the {n_earlier} trees that warm_start keeps."
-            )
+        problem = self._warm_problem(X, problem, n_earlier, "trees")
         if len(problem.targets) != self.n_outputs_:
             raise ValueError(
                 f"y has {len(problem.targets)} outputs, but warm_start expects {self.n_outputs_}."
             )
-        if (self.missing, self.max_surrogates) != (self.estimator_.missing, self.estimator_.max_surrogates):
-            raise ValueError("missing and max_surrogates cannot change in a warm start.")
         if self.oob_score and any(bag["n_rows"] != len(problem.X) for bag in self._fit_record.bags):
             raise ValueError("oob_score with warm_start needs the same rows in every fit.")
         if self.n_estimators == n_earlier:
             warnings.warn(
                 "Warm-start fitting without increasing n_estimators fits no new trees.", stacklevel=3
             )
-        return self._encode_for_warm_start(X, problem)
+        return problem
 
     def _out_of_bag(
         self, backend: Backend, data: Problem, members: list[SingleTree], bags: Bags
-    ) -> dict[str, object]:
+    ) -> Attributes:
         means = predict_out_of_bag(backend, data, _bagged(members, bags))
         return self._oob_attributes(to_host(data.targets).T, *means)
 
@@ -213,7 +202,7 @@ class Forest(CriterionParameters, ForestParameters, MultiOutputMixin, Model):
         if not len(actual):
             return np.nan
         metric = self.oob_score if callable(self.oob_score) else default
-        return metric(actual[:, 0], predicted[:, 0]) if actual.shape[1] == 1 else metric(actual, predicted)
+        return metric(squeezed(actual), squeezed(predicted))
 
     def _make_ensemble(self) -> Ensemble:
         return Ensemble(tuple(member.tree_ for member in self.estimators_))
@@ -229,12 +218,6 @@ class Forest(CriterionParameters, ForestParameters, MultiOutputMixin, Model):
         return sparse.hstack(paths, format="csr"), np.cumsum([0, *(tree.node_count for tree in trees)])
 
     @property
-    def feature_importances_(self) -> np.ndarray:
-        """The mean of the trees' importances, over the trees that gain anything."""
-        totals = np.sum([tree.compute_feature_importances() for tree in self._ensemble.trees], axis=0)
-        return totals / totals.sum() if totals.any() else totals
-
-    @property
     def estimators_samples_(self) -> list[np.ndarray]:
         """The rows drawn for each tree, with repeats. They are drawn again at each access."""
         self._check_fitted()
@@ -248,7 +231,7 @@ class Forest(CriterionParameters, ForestParameters, MultiOutputMixin, Model):
         """An unfitted forest has no length, and ``model or default`` must still work."""
         return True
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: int | slice) -> SingleTree | list[SingleTree]:
         return self.estimators_[index]
 
     def __sklearn_clone__(self) -> Self:

@@ -19,7 +19,7 @@ def make_members(
     used = template._parameters() | {"criterion": loss}
     del used["random_state"]
     shared = vars(template) | template._described(problem)
-    shared |= {"_fit_record": FitRecord(problem.schema, recorded(used)), "device_": device}
+    shared.update(_fit_record=FitRecord(problem.schema, recorded(used)), device_=device)
     members = []
     for tree, seed in zip(trees, seeds, strict=True):
         members.append(member := object.__new__(type(template)))

@@ -12,7 +12,7 @@ from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 from gputree.data import Schema
 from gputree.engine import Settings
 from gputree.estimators.declaring import parameter_group
-from gputree.model.fitted import drawn_features
+from gputree.model.fitted import drawn_features, monotonic_directions
 
 
 def at_least(kind: type, least: int) -> Interval:
@@ -88,7 +88,7 @@ class SharedParameters:
     n_jobs: int | None = None
     verbose: int = False
 
-    _parameter_constraints: ClassVar[dict[str, list]] = {
+    _parameter_constraints: ClassVar[dict] = {
         "max_depth": [at_least(Integral, 1), None],
         "min_samples_split": [at_least(Integral, 2), Interval(RealNotInt, 0, 1, closed="right")],
         "min_samples_leaf": [at_least(Integral, 1), Interval(RealNotInt, 0, 1, closed="neither")],
@@ -127,36 +127,16 @@ class PruningParameters:
 
     ccp_alpha: float = 0.0
 
-    _parameter_constraints: ClassVar[dict[str, list]] = {"ccp_alpha": [at_least(Real, 0)]}
+    _parameter_constraints: ClassVar[dict] = {"ccp_alpha": [at_least(Real, 0)]}
 
 
 def _rows(amount: float, n_rows: int) -> int:
     return min(int(amount), n_rows + 1) if isinstance(amount, Integral) else math.ceil(amount * n_rows)
 
 
-def _monotonic(given: dict | Iterable | None, schema: Schema) -> tuple[int, ...] | None:
-    if given is None:
-        return None
-    if isinstance(given, dict):
-        if unknown := [name for name in given if name not in (schema.names or ())]:
-            raise ValueError(f"monotonic_cst names {unknown}, but X has no such column names.")
-        given = [given.get(name, 0) for name in schema.names or range(schema.n_features)]
-    directions = np.asarray(given)
-    if directions.shape != (schema.n_features,):
-        raise ValueError(
-            f"monotonic_cst has shape {directions.shape} but X has {schema.n_features} features."
-        )
-    if not np.isin(directions, (-1, 0, 1)).all():
-        raise ValueError(f"monotonic_cst must hold only -1, 0 and 1, but holds {np.unique(directions)}.")
-    if (unordered := np.flatnonzero((directions != 0) & (schema.n_categories > 0))).size:
-        raise ValueError(
-            f"monotonic_cst must be 0 for categorical features, but is not at {unordered.tolist()}."
-        )
-    return tuple(directions.astype(int).tolist()) if directions.any() else None
-
-
-def settings_of(model: SharedParameters, schema: Schema, n_rows: int, random_cuts: bool = False) -> Settings:
+def settings_of(model: SharedParameters, schema: Schema, n_rows: int) -> Settings:
     """The engine's settings for trees on ``n_rows`` rows."""
+    random_cuts = getattr(model, "splitter", None) == "random"
     n_drawn = drawn_features(model.max_features, schema.n_features)
     return Settings(
         max_depth=model.max_depth,
@@ -167,7 +147,7 @@ def settings_of(model: SharedParameters, schema: Schema, n_rows: int, random_cut
         max_leaf_nodes=None if model.max_leaf_nodes is None else int(model.max_leaf_nodes),
         max_features=n_drawn if n_drawn < schema.n_features else None,
         random_cuts=random_cuts,
-        monotonic=_monotonic(getattr(model, "monotonic_cst", None), schema),
+        monotonic=monotonic_directions(getattr(model, "monotonic_cst", None), schema),
         missing=model.missing,
         max_surrogates=int(model.max_surrogates),
         regularize_categories=bool(model.regularize_categories),
@@ -175,12 +155,13 @@ def settings_of(model: SharedParameters, schema: Schema, n_rows: int, random_cut
     )
 
 
-def draw_seed(random_state: object, samples: bool) -> int:
-    """The seed of a fit. ``samples`` says whether the fit draws rows, features or cuts at random.
+def draw_seed(random_state: object, settings: Settings, draws_rows: bool = False) -> int:
+    """The seed of a fit.
 
-    If it does not, the seed only breaks ties, and ``random_state=None`` gives the same tree every time.
+    If the fit draws no rows, features or cuts at random, the seed only breaks ties, and
+    ``random_state=None`` gives the same model every time.
     """
-    if random_state is None and not samples:
+    if random_state is None and not (draws_rows or settings.random_cuts or settings.max_features):
         return 0
     if isinstance(random_state, Integral):
         return int(random_state)

@@ -5,26 +5,20 @@ from sklearn.base import RegressorMixin
 
 from gputree.data import encode_targets
 from gputree.data.arrays import off_device
-from gputree.estimators.base import Model
-from gputree.estimators.declaring import documented_methods
+from gputree.estimators.base import EncodedY, Model, squeezed
 from gputree.model.ensemble import Ensemble
+from gputree.typing import Floats
 
 
-@documented_methods
 class Regressor(RegressorMixin, Model):
     """The base of the models that predict numbers."""
 
-    def _encode_y(
-        self, y: object, weights: np.ndarray | None, n_rows: int
-    ) -> tuple[np.ndarray, None, np.ndarray | None]:
+    def _encode_y(self, y: object, weights: Floats | None, n_rows: int) -> EncodedY:
         return encode_targets(y, n_rows), None, weights
-
-    def _values(self, predictions: np.ndarray) -> np.ndarray:
-        return predictions[:, 0] if self.n_outputs_ == 1 else predictions
 
     def predict(self, X: object, check_input: bool = True) -> np.ndarray:
         """Predict the target of each row of X, on the device where X lies."""
-        return self._values(self._predict_with(X, Ensemble.predict, check_input))
+        return squeezed(self._predict_with(X, Ensemble.predict, check_input))
 
     def score(self, X: object, y: object, sample_weight: object = None) -> float:
         """The coefficient of determination of the predictions for X."""

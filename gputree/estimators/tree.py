@@ -12,17 +12,17 @@ from sklearn.utils._param_validation import StrOptions, validate_params
 from sklearn.utils.metadata_routing import UNUSED
 
 from gputree.backends.base import Backend
-from gputree.data import Schema, to_host
-from gputree.engine import Root, Settings, grow
+from gputree.data import to_host
+from gputree.engine import Root, grow
 from gputree.estimators.base import Model
 from gputree.estimators.classifier import Classifier
 from gputree.estimators.criteria import ClassificationParameters, CriterionParameters, RegressionParameters
-from gputree.estimators.declaring import documented_methods, parameter_group, public_estimator
+from gputree.estimators.declaring import parameter_group, public_estimator
 from gputree.estimators.parameters import PruningParameters, draw_seed, settings_of
 from gputree.estimators.progress import progress_bar
 from gputree.estimators.regressor import Regressor
 from gputree.model.ensemble import Ensemble
-from gputree.model.fitted import FitRecord, drawn_features, recorded
+from gputree.model.fitted import Attributes, FitRecord, drawn_features, recorded
 from gputree.model.paths import path_matrix
 from gputree.model.pruning import PruningPath, prune
 from gputree.model.tree import Tree
@@ -42,10 +42,9 @@ class SplitterParameters:
 
     splitter: str = "best"
 
-    _parameter_constraints: ClassVar[dict[str, list]] = {"splitter": [StrOptions({"best", "random"})]}
+    _parameter_constraints: ClassVar[dict] = {"splitter": [StrOptions({"best", "random"})]}
 
 
-@documented_methods
 class SingleTree(CriterionParameters, SplitterParameters, MultiOutputMixin, Model):
     """The base of the models with one ``tree_``: plain trees, and those pruned by cross-validation.
 
@@ -65,23 +64,17 @@ class SingleTree(CriterionParameters, SplitterParameters, MultiOutputMixin, Mode
     ccp_alpha: float
 
     @classmethod
-    def _taking(cls, parameters: dict[str, Any]) -> Self:
+    def _taking(cls, parameters: Attributes) -> Self:
         """An unfitted tree with those of the parameters that its class takes."""
         return cls(**{name: parameters[name] for name in cls._parameter_constraints if name in parameters})
 
-    def _described(self, problem: Problem, **recorded_too: Any) -> dict[str, object]:
+    def _described(self, problem: Problem, **recorded_too: Any) -> Attributes:
         n_drawn = drawn_features(self.max_features, problem.schema.n_features)
         return super()._described(problem, **recorded_too) | {"max_features_": n_drawn}
 
     def _plain_clone(self) -> SingleTree:
         """An unfitted model that would grow this tree and prune it at a given ``ccp_alpha``."""
         return clone(self)
-
-    def _settings(self, schema: Schema, n_rows: int) -> Settings:
-        return settings_of(self, schema, n_rows, random_cuts=self.splitter == "random")
-
-    def _seed(self, settings: Settings) -> int:
-        return draw_seed(self.random_state, samples=settings.random_cuts or settings.max_features is not None)
 
     def fit(self, X: object, y: object, sample_weight: object = None, check_input: bool = True) -> Self:
         """Grow the tree, and prune it at ``ccp_alpha``.
@@ -92,10 +85,10 @@ class SingleTree(CriterionParameters, SplitterParameters, MultiOutputMixin, Mode
         """
         problem = self._problem(X, y, sample_weight)
         n_rows = len(problem.X)
-        settings = self._settings(problem.schema, n_rows)
-        criterion, seed = self._criterion(problem, settings), self._seed(settings)
+        settings = settings_of(self, problem.schema, n_rows)
+        criterion, seed = self._criterion(problem, settings), draw_seed(self.random_state, settings)
 
-        def job(backend: Backend) -> dict[str, object]:
+        def job(backend: Backend) -> Attributes:
             table, data = problem.on(backend, settings)
             root = Root.of(backend, data.targets, data.weights, seed)
             with progress_bar(self.verbose, n_rows, "row") as report:
@@ -181,12 +174,6 @@ class SingleTree(CriterionParameters, SplitterParameters, MultiOutputMixin, Mode
         """The number of leaves."""
         self._check_fitted()
         return self.tree_.n_leaves
-
-    @property
-    def feature_importances_(self) -> np.ndarray:
-        """Each feature's share of the total decrease in impurity."""
-        self._check_fitted()
-        return self.tree_.compute_feature_importances()
 
 
 @public_estimator

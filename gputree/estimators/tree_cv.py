@@ -17,13 +17,13 @@ from gputree.backends.base import Backend
 from gputree.data import to_host
 from gputree.estimators.classifier import Classifier
 from gputree.estimators.criteria import ClassificationParameters, RegressionParameters
-from gputree.estimators.declaring import documented_methods, parameter_group, public_estimator
-from gputree.estimators.parameters import at_least
+from gputree.estimators.declaring import parameter_group, public_estimator
+from gputree.estimators.parameters import at_least, draw_seed, settings_of
 from gputree.estimators.progress import progress_bar
 from gputree.estimators.regressor import Regressor
 from gputree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor, SingleTree
 from gputree.memory import explaining_shortage
-from gputree.model.fitted import FittedModel
+from gputree.model.fitted import Attributes, FittedModel
 from gputree.training.cross_validation import CrossValidationPlan, score_path
 from gputree.training.folds import make_folds
 from gputree.training.held_out import CLASS_LOSSES
@@ -45,13 +45,12 @@ class CrossValidationParameters:
     cv: object = 5
     selection: str = "min"
 
-    _parameter_constraints: ClassVar[dict[str, list]] = {
+    _parameter_constraints: ClassVar[dict] = {
         "cv": [at_least(Integral, 2), HasMethods(["split"]), Iterable],
         "selection": [StrOptions({"min", "1se"})],
     }
 
 
-@documented_methods
 class CrossValidatedTree(CrossValidationParameters, SingleTree):
     """A tree whose ``ccp_alpha`` is chosen in ``fit``. ``_plain`` is the class that takes it as given.
 
@@ -114,21 +113,19 @@ class CrossValidatedTree(CrossValidationParameters, SingleTree):
         """
         with explaining_shortage("Cross-validating the tree"):
             problem = self._problem(X, y, sample_weight)
-            n_rows = len(problem.X)
-            settings = self._settings(problem.schema, n_rows)
-            seed = self._seed(settings)
+            settings = settings_of(self, problem.schema, len(problem.X))
+            seed = draw_seed(self.random_state, settings)
             labels = None if problem.classes is None else to_host(problem.targets)
-            has_weight = np.ones(n_rows, bool) if problem.weights is None else to_host(problem.weights) > 0
             plan = CrossValidationPlan(
-                make_folds(self.cv, X, y, groups, labels, has_weight, seed),
-                partial(self._settings, problem.schema),
+                make_folds(self.cv, X, y, groups, labels, problem.has_weight, seed),
+                partial(settings_of, self, problem.schema),
                 self._criterion(problem, settings),
                 getattr(self, self._loss_parameter),
                 seed,
             )
         n_trees = len(plan.folds) + 1
 
-        def job(backend: Backend) -> dict[str, object]:
+        def job(backend: Backend) -> Attributes:
             with progress_bar(self.verbose, n_trees, "tree") as report:
                 scored = score_path(backend, problem, plan, report)
             alphas = scored.path.typical_alphas

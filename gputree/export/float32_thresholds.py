@@ -5,13 +5,13 @@ Take a split at 0.3, midway between 0.2 and 0.4. The model sends 0.3 left. Round
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gputree.data import Schema
 from gputree.model.tree import Tree
+from gputree.typing import Floats
 
 
-def float32_thresholds(tree: Tree, schema: Schema) -> NDArray[np.float64]:
+def float32_thresholds(tree: Tree, schema: Schema) -> Floats:
     """The tree's thresholds, moved where rounding would carry a short decimal across one of them.
 
     A column that was float32 at fit is never rounded, so its thresholds stay.
@@ -28,7 +28,7 @@ def float32_thresholds(tree: Tree, schema: Schema) -> NDArray[np.float64]:
     return thresholds
 
 
-def _moved(thresholds: NDArray[np.float64]) -> NDArray[np.float64]:
+def _moved(thresholds: Floats) -> Floats:
     # Only the float32 nearest to a threshold stands for values on both sides of it. It goes to the side of
     # the decimal that it most likely came from. No two decimals of six digits share a float32. Those of
     # seven may, so one of them counts only if it is the threshold itself.
@@ -41,6 +41,6 @@ def _moved(thresholds: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.where(wanted_left == goes_left, thresholds, moved)
 
 
-def _to_digits(values: NDArray[np.float64], digits: int) -> NDArray[np.float64]:
+def _to_digits(values: Floats, digits: int) -> Floats:
     """Through text, since arithmetic does not give the very double that a CSV reader would."""
     return np.array([float(f"{value:.{digits}g}") for value in values.tolist()])

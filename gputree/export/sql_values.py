@@ -4,7 +4,6 @@ import math
 import string
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -38,7 +37,7 @@ def text(value: str) -> str:
     return "'" + value.replace("'", "''") + "'"
 
 
-def label(value: Any) -> str:
+def label(value: object) -> str:
     if isinstance(value, bool | np.bool_):
         return f"CAST({int(value)} AS BOOLEAN)"  # SQLite would read TRUE as a column of that name
     if isinstance(value, int | np.integer):

@@ -1,7 +1,7 @@
 """Fitted scikit-learn estimators that hold a model's trees."""
 
 from copy import deepcopy
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import sklearn.ensemble
@@ -13,7 +13,7 @@ from sklearn.tree import _tree
 
 from gputree.export.columns import column_names, has_surrogates, used_columns
 from gputree.export.float32_thresholds import float32_thresholds
-from gputree.model.fitted import FittedModel, data_attributes, drawn_features
+from gputree.model.fitted import FittedModel, data_attributes, drawn_features, monotonic_directions
 from gputree.model.rules import LEAF
 from gputree.model.tree import Tree
 
@@ -78,16 +78,11 @@ def _with_parameters(kind: type, model: FittedModel) -> BaseEstimator:
     ours = dict(model.parameters)
     if not model.classes and model.loss in ("huber", "quantile", "log_loss"):
         del ours["criterion"]  # a booster's member names its loss, which no regression tree can refit with
-    ours["monotonic_cst"] = _directions(ours["monotonic_cst"], column_names(model.schema))
+    # scikit-learn's trees take no dict, and with several classes or outputs not even a list of zeros.
+    directions = monotonic_directions(ours["monotonic_cst"], model.schema)
+    ours["monotonic_cst"] = directions and list(directions)
     shared = (kind().get_params(deep=False).keys() - _NOT_COPIED) & ours.keys()
     return kind(**{name: deepcopy(ours[name]) for name in shared})
-
-
-def _directions(monotonic_cst: Any, names: list[str]) -> list[int] | None:
-    """scikit-learn's trees take no dict, and with several classes or outputs not even a list of zeros."""
-    if isinstance(monotonic_cst, dict):
-        monotonic_cst = [monotonic_cst.get(name, 0) for name in names]
-    return [int(each) for each in monotonic_cst] if np.any(monotonic_cst) else None
 
 
 def _copy_unset_state(blank: BaseEstimator, estimator: BaseEstimator) -> None:
@@ -124,7 +119,6 @@ def _set_tree(
             "values": np.ascontiguousarray(tree.value),
         }
     )
-    estimator.n_features_in_, estimator.n_outputs_ = tree.n_features, tree.n_outputs
     estimator.max_features_ = drawn_features(model.parameters["max_features"], tree.n_features)
     return estimator
 
@@ -138,14 +132,10 @@ def _forest(model: FittedModel, kind: type, blank: BaseEstimator) -> BaseEstimat
     forest.estimators_ = [
         _set_tree(clone(forest.estimator).set_params(**shared), tree, model, blank) for tree in trees
     ]
-    if model.classes:
-        counts = trees[0].n_classes.copy()
-        # In scikit-learn, a forest's trees predict the index of a class and not its label.
-        indices = [np.arange(count, dtype=np.float64) for count in counts]
-        for member in forest.estimators_:
-            member.classes_, member.n_classes_ = (
-                (indices, counts) if len(counts) > 1 else (indices[0], counts[0])
-            )
+    # In scikit-learn, a forest's trees know no names, and predict the index of a class and not its label.
+    indices = model.classes and [np.arange(len(own), dtype=np.float64) for own in model.classes]
+    for member in forest.estimators_:
+        vars(member).update(data_attributes(replace(model.schema, names=None), indices, model.n_outputs))
     return forest
 
 

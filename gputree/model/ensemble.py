@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, Protocol
 
 import numpy as np
 
+from gputree.caching import PicklesFieldsOnly
 from gputree.model.router import Router, router_of
-from gputree.model.tree import Tree
+from gputree.model.tree import Tree, as_shares
 from gputree.portable_math import exp
 from gputree.typing import ArrayModule, Floats, Integers
 
@@ -47,7 +48,7 @@ def apply_link(xp: ArrayModule, link: Link, raw: Floats) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Ensemble:
+class Ensemble(PicklesFieldsOnly):
     """A tree, a forest or a boosted model.
 
     Without ``start``, the raw score is the mean of the trees' flattened ``value``. With it, tree ``i`` adds
@@ -58,10 +59,6 @@ class Ensemble:
     start: Floats | None = None
     learning_rate: float = 1.0
     link: Link = "identity"
-
-    def __getstate__(self) -> dict[str, object]:
-        """The fields alone: the cached router may hold device arrays."""
-        return {item.name: getattr(self, item.name) for item in fields(self)}
 
     def is_like(self, other: Ensemble) -> bool:
         """Whether both add up the very same trees at the same rate."""
@@ -77,6 +74,17 @@ class Ensemble:
         values = [tree.value.reshape(tree.node_count, -1) for tree in self.trees]
         joined = values[0] if len(values) == 1 else np.concatenate(values)
         return joined if self.start is None else joined * self.learning_rate
+
+    def feature_importances(self) -> Floats:
+        """Each feature's share of the gains. A forest's trees count alike, and boosted ones as they gain."""
+        is_boosted = self.start is not None
+        gains = np.array([tree.compute_feature_importances(normalize=not is_boosted) for tree in self.trees])
+        if is_boosted:
+            # A tree's gains are divided by its root's weight. That is a sum of Hessians, which differs from
+            # tree to tree, so it is multiplied back in before the trees are added up.
+            weights = np.array([tree.weighted_n_node_samples[0] for tree in self.trees])
+            gains *= (weights / weights.max())[:, None]
+        return as_shares(gains.sum(axis=0)) if is_boosted or len(gains) > 1 else gains[0]
 
     def kept_on(self, backend: Walker, name: str, make: Callable[[], np.ndarray]) -> np.ndarray:
         """An array derived from the trees, made and copied to each device once."""

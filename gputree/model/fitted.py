@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Literal, Protocol, TypeAlias
@@ -16,6 +16,8 @@ from gputree.model.ensemble import Ensemble, Link
 Family = Literal["DecisionTree", "RandomForest", "ExtraTrees", "GradientBoosting"]
 Parameters: TypeAlias = Mapping[str, Any]
 """The constructor's arguments by name, each as the user gave it."""
+Attributes: TypeAlias = dict[str, Any]
+"""An estimator's attributes by name."""
 Bags: TypeAlias = Sequence[Mapping[str, Any]]
 """For each fit of a forest, the fields of its ``Bag`` and the ``seeds`` of the trees that drew from it."""
 
@@ -99,9 +101,9 @@ class HasFittedModel(Protocol):
         """The fitted model as it stands now. Raises ``NotFittedError`` before a fit."""
 
 
-def data_attributes(schema: Schema, classes: list[np.ndarray] | None, n_outputs: int) -> dict[str, object]:
+def data_attributes(schema: Schema, classes: list[np.ndarray] | None, n_outputs: int) -> Attributes:
     """The attributes by which scikit-learn describes the training data."""
-    attributes: dict[str, object] = {"n_features_in_": schema.n_features, "n_outputs_": n_outputs}
+    attributes: Attributes = {"n_features_in_": schema.n_features, "n_outputs_": n_outputs}
     if schema.names is not None:
         attributes["feature_names_in_"] = np.array(schema.names, dtype=object)
     if classes is not None:
@@ -121,3 +123,25 @@ def drawn_features(max_features: float | str | None, n_features: int) -> int:
     if isinstance(max_features, Integral):
         return min(int(max_features), n_features)
     return max(1, int(max_features * n_features))
+
+
+def monotonic_directions(given: dict | Iterable | None, schema: Schema) -> tuple[int, ...] | None:
+    """``monotonic_cst`` as a direction for each feature, or None if all are free."""
+    if given is None:
+        return None
+    if isinstance(given, dict):
+        if unknown := [name for name in given if name not in (schema.names or ())]:
+            raise ValueError(f"monotonic_cst names {unknown}, but X has no such column names.")
+        given = [given.get(name, 0) for name in schema.names or range(schema.n_features)]
+    directions = np.asarray(given)
+    if directions.shape != (schema.n_features,):
+        raise ValueError(
+            f"monotonic_cst has shape {directions.shape} but X has {schema.n_features} features."
+        )
+    if not np.isin(directions, (-1, 0, 1)).all():
+        raise ValueError(f"monotonic_cst must hold only -1, 0 and 1, but holds {np.unique(directions)}.")
+    if (unordered := np.flatnonzero((directions != 0) & (schema.n_categories > 0))).size:
+        raise ValueError(
+            f"monotonic_cst must be 0 for categorical features, but is not at {unordered.tolist()}."
+        )
+    return tuple(directions.astype(int).tolist()) if directions.any() else None

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
-from gputree.typing import Array, ArrayModule, Floats, Integers, Mask
+from gputree.typing import ArrayModule, Floats, Integers, Mask
 
 UNDEFINED = -2
 """The feature and threshold of a rule that does not exist, as in scikit-learn's leaves."""
@@ -21,7 +21,7 @@ class MatrixReader(Protocol):
 
     xp: ArrayModule
 
-    def values(self, X: Array, rows: Integers, features: Integers) -> Floats: ...
+    def values(self, X: np.ndarray, rows: Integers, features: Integers) -> Floats: ...
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Rules:
             first_rule += part.feature.size
         return cls(**{name: xp.concatenate(pieces, axis=-1) for name, pieces in arrays.items()})
 
-    def convert(self, function: Callable[[Array], Array]) -> Rules:
+    def convert(self, function: Callable[[np.ndarray], np.ndarray]) -> Rules:
         return Rules(**{item.name: function(getattr(self, item.name)) for item in fields(self)})
 
     def take(self, xp: ArrayModule, nodes: Integers) -> Rules:
@@ -93,7 +93,7 @@ class Rules:
             keys = (keys + (((new - old) * n_rules) << 32)).take(kept)
             order = keys.argsort(kind="stable")
             keys, sides = keys.take(order), sides.take(kept.take(order))
-        per_node: list[Any] = [self.feature, self.threshold, self.flipped, self.agreement, self.missing_left]
+        per_node: list = [self.feature, self.threshold, self.flipped, self.agreement, self.missing_left]
         return Rules(*[array.take(nodes, axis=-1) for array in per_node] + [keys, sides])
 
     def categories(self, node: int, rank: int = 0) -> tuple[Integers, Integers]:
@@ -104,7 +104,7 @@ class Rules:
         return codes[left], codes[~left]
 
     def decide(
-        self, backend: MatrixReader, X: Array, rows: Integers, nodes: Integers, rank: int
+        self, backend: MatrixReader, X: np.ndarray, rows: Integers, nodes: Integers, rank: int
     ) -> tuple[Mask, Mask]:
         """Whether each row's rule of this rank sends it left, and whether it decides at all."""
         xp = backend.xp
@@ -125,7 +125,7 @@ class Rules:
         return left, decided
 
     def fall_back(
-        self, backend: MatrixReader, X: Array, rows: Integers, nodes: Integers, left: Mask, decided: Mask
+        self, backend: MatrixReader, X: np.ndarray, rows: Integers, nodes: Integers, left: Mask, decided: Mask
     ) -> Mask:
         """Complete what the splits have decided with the surrogates, and then the default side."""
         xp = backend.xp

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gputree.caching import PicklesFieldsOnly
 from gputree.model.rules import LEAF, Rules
 from gputree.typing import Floats, Integers, Mask
 
 
 @dataclass(frozen=True, eq=False)
-class Tree:
+class Tree(PicklesFieldsOnly):
     """A binary tree with the attribute names and shapes of scikit-learn's ``tree_``.
 
     Its arrays are read-only, because prediction works from cached copies that an edit would not reach.
@@ -53,10 +54,6 @@ class Tree:
     def __post_init__(self) -> None:
         for array in self._arrays():
             read_only(array)
-
-    def __getstate__(self) -> dict[str, object]:
-        """The fields alone: what is cached can be worked out again."""
-        return {item.name: getattr(self, item.name) for item in fields(self)}
 
     def __setstate__(self, state: dict[str, object]) -> None:
         """Unpickled and deep-copied arrays arrive writable."""
@@ -160,7 +157,11 @@ class Tree:
         """The total gain of each feature's splits."""
         inner = self.children_left != LEAF
         totals = np.bincount(self.feature[inner], self.gain[inner], self.n_features).astype(np.float64)
-        return totals / totals.sum() if normalize and totals.any() else totals
+        return as_shares(totals) if normalize else totals
+
+
+def as_shares(totals: Floats) -> Floats:
+    return totals / totals.sum() if totals.any() else totals
 
 
 def read_only(array: np.ndarray) -> np.ndarray:

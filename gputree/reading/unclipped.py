@@ -5,17 +5,17 @@ of its smaller class, and it remains to find which class that is.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import entr
 
 from gputree.model.rules import LEAF
 from gputree.model.tree import Tree
+from gputree.typing import Floats, Mask
 
 _NOISE = 1e-7
 """Impurity barely changes near shares of one half, so a share found from it has only about 8 good digits."""
 
 
-def unclipped_shares(tree: Tree, criterion: str) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+def unclipped_shares(tree: Tree, criterion: str) -> tuple[Floats, Mask]:
     """Each node's share of the second class, and whether it is certain. If not, it may be 1 minus that."""
     predicted = tree.value[:, 0, 1]
     lead = 0.5 - _minority_shares(tree.impurity, criterion)
@@ -34,7 +34,7 @@ def unclipped_shares(tree: Tree, criterion: str) -> tuple[NDArray[np.float64], N
     return np.where(abs(shares - predicted) < _NOISE, predicted, shares), is_certain
 
 
-def _minority_shares(impurity: NDArray[np.float64], criterion: str) -> NDArray[np.float64]:
+def _minority_shares(impurity: Floats, criterion: str) -> Floats:
     """By bisection, since entropy has no inverse in closed form."""
     shares = np.zeros(len(impurity))
     for step in 0.5 ** np.arange(2, 54):
@@ -45,7 +45,7 @@ def _minority_shares(impurity: NDArray[np.float64], criterion: str) -> NDArray[n
     return shares
 
 
-def _signs_within_groups(tree: Tree, surplus: NDArray[np.float64]) -> tuple[np.ndarray, np.ndarray]:
+def _signs_within_groups(tree: Tree, surplus: Floats) -> tuple[np.ndarray, np.ndarray]:
     """A sign and a group for each node. Within a group, nodes of the same sign have the same larger class.
 
     ``surplus`` is the weight by which a node's larger class leads. The children's signed surpluses add up to

@@ -1,18 +1,17 @@
 """Checks that an estimator's fitted attributes agree with each other and with its trees."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from gputree.backends.devices import check_device
 from gputree.model.ensemble import Ensemble
-from gputree.model.fitted import HasFittedModel
+from gputree.model.fitted import Attributes, HasFittedModel
 from gputree.model.tree import Tree
 from gputree.storage.state import expect
 
 
-def check_model(estimator: HasFittedModel, attributes: dict[str, Any]) -> None:
+def check_model(estimator: HasFittedModel, attributes: Attributes) -> None:
     """Raise ``ValueError`` unless the estimator can predict. Its trees have been checked as one table."""
     try:
         model, n_outputs, n_classes = estimator.__gputree_model__(), attributes["n_outputs_"], None

@@ -1,16 +1,14 @@
 """Between a ``FitRecord`` and the private attributes that stand for it in the stored form."""
 
-from typing import Any
-
 from gputree.data import Schema
-from gputree.model.fitted import FitRecord, Parameters, recorded
+from gputree.model.fitted import Attributes, FitRecord, Parameters, recorded
 from gputree.storage.state import expect
 from gputree.storage.values import is_same
 
 
-def stored_record(record: FitRecord, parameters: Parameters) -> dict[str, object]:
+def stored_record(record: FitRecord, parameters: Parameters) -> Attributes:
     """Of the fit's parameters, only those are stored that differ from the present ``parameters``."""
-    stored: dict[str, object] = {}
+    stored: Attributes = {}
     if changed := {
         name: value
         for name, value in record.parameters.items()
@@ -25,7 +23,7 @@ def stored_record(record: FitRecord, parameters: Parameters) -> dict[str, object
     return stored
 
 
-def pop_record(schema: Schema, parameters: Parameters, attributes: dict[str, Any]) -> FitRecord:
+def pop_record(schema: Schema, parameters: Parameters, attributes: Attributes) -> FitRecord:
     """The inverse of ``stored_record``. It leaves only the public attributes in ``attributes``."""
     used = recorded({**parameters, **attributes.pop("_fitted_with_", {})})
     if "_fixed_" not in attributes:

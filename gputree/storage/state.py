@@ -2,9 +2,9 @@
 
 import inspect
 from functools import cache
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
-from gputree.model.fitted import FitRecord, HasFittedModel, Parameters
+from gputree.model.fitted import Attributes, FitRecord, HasFittedModel, Parameters
 
 ESTIMATORS: dict[str, type] = {}
 """The public estimators by name. Each adds itself when it is defined."""
@@ -26,7 +26,7 @@ class State(NamedTuple):
     """
 
     parameters: Parameters
-    attributes: dict[str, Any]
+    attributes: Attributes
     record: FitRecord | None
     others: Parameters
 
@@ -52,6 +52,7 @@ def is_public(cls: type) -> bool:
     return ESTIMATORS.get(cls.__name__) is cls
 
 
+@cache
 def is_fitted_name(name: str) -> bool:
     return name.endswith("_") and not name.startswith("__")
 

@@ -1,12 +1,13 @@
 """All the trees of a model as one table of nodes, and the checks that make it safe to walk."""
 
 from collections.abc import Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 
 from gputree.data import Schema
 from gputree.model.rules import Rules
-from gputree.model.tree import Tree
+from gputree.model.tree import Tree, read_only
 from gputree.storage.state import expect
 
 # The format has its own constants, so that a change in the engine cannot change what a file means.
@@ -36,6 +37,7 @@ FIELDS = {
 _OF_RULES = "feature", "threshold", "flipped", "agreement", "missing_left"
 _OF_TREE = [name for name, (_, axes) in FIELDS.items() if "nodes" in axes and name not in _OF_RULES]
 
+Part = TypeVar("Part", Tree, Rules)
 PackedTrees = Mapping[str, np.ndarray]
 
 
@@ -69,11 +71,19 @@ def unpack(table: PackedTrees, schema: Schema) -> list[Tree]:
         ends = counts.cumsum().tolist()
         return list(map(slice, [0, *ends], ends))
 
+    def built(cls: type[Part], **fields: object) -> Part:
+        """Without the constructor, which would spend half of a load on making each view read-only."""
+        vars(part := object.__new__(cls)).update(fields)
+        return part
+
+    table = {name: read_only(array.view()) for name, array in table.items()}
     return [
-        Tree(
+        built(
+            Tree,
             n_features=schema.n_features,
             n_classes=table["n_classes"],
-            rules=Rules(
+            rules=built(
+                Rules,
                 **{name: table[name][..., nodes] for name in _OF_RULES},
                 category_keys=table["level_keys"][listed],
                 category_left=table["level_left"][listed],
@@ -154,14 +164,14 @@ def _check_rules(table: PackedTrees, n_categories: np.ndarray) -> None:
 
 
 def _check_categories(table: PackedTrees, n_categories: np.ndarray) -> None:
-    keys, counts, level_counts = table["level_keys"], table["node_counts"], table["level_counts"]
+    keys, counts, n_listed = table["level_keys"], table["node_counts"], table["level_counts"]
     if not keys.size:
         return
     n_ranks = len(table["feature"])
     expect(table["feature"].size <= 2 ** (63 - _CODE_BITS), "there are too many rules for level_keys")
     node, rank = np.divmod(keys >> _CODE_BITS, n_ranks)
-    expect(((node >= 0) & (node < counts.repeat(level_counts))).all(), "a category's node is out of range")
-    root = (counts.cumsum() - counts).repeat(level_counts)
+    expect(((node >= 0) & (node < counts.repeat(n_listed))).all(), "a category's node is out of range")
+    root = (counts.cumsum() - counts).repeat(n_listed)
     expect((np.diff(keys + (root * n_ranks << _CODE_BITS)) > 0).all(), "level_keys is not sorted")
     rule = rank * len(table["children_left"]) + root + node
     expect(np.isnan(table["threshold"].take(rule)).all(), "a category belongs to no categorical rule")

@@ -56,7 +56,7 @@ def _from_generator(key: np.ndarray, position: int, has_gauss: int, gauss: float
     return generator
 
 
-def _splitter(value: Any) -> list:
+def _splitter(value: object) -> list:
     held = vars(value) | getattr(value, "cvargs", {})  # where the repeated splitters keep n_splits
     return [type(value).__name__, {name: held[name] for name in inspect.signature(type(value)).parameters}]
 
@@ -66,7 +66,7 @@ def _from_splitter(name: str, arguments: dict) -> Any:
     return _imported("sklearn.model_selection", name)(**arguments)
 
 
-def _from_scalar(dtype: str, item: Any) -> np.generic:
+def _from_scalar(dtype: str, item: object) -> np.generic:
     expect(_PORTABLE_DTYPE.fullmatch(dtype) and dtype[1] not in "US", f"{dtype!r} is not a scalar's dtype")
     return np.array([item], dtype)[0]
 
@@ -155,7 +155,9 @@ def encode(value: Any, arrays: dict[str, np.ndarray], other: Callable[[Any], Any
     return other(value)
 
 
-def decode(stored: Any, arrays: Mapping[str, np.ndarray], other: Mapping[str, Callable[[Any], Any]]) -> Any:
+def decode(
+    stored: object, arrays: Mapping[str, np.ndarray], other: Mapping[str, Callable[[Any], Any]]
+) -> Any:
     """The inverse of ``encode``. ``other`` has a function for each further tag."""
     if isinstance(stored, list):
         return [decode(item, arrays, other) for item in stored]

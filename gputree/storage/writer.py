@@ -2,6 +2,8 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from itertools import repeat
+from operator import is_not
 from typing import Any
 
 import numpy as np
@@ -147,9 +149,10 @@ class _Writer:
 
     def _columns(self, rows: Sequence[Mapping[str, object]]) -> dict[str, object]:
         columns: dict[str, object] = {}
-        for name, first in rows[0].items():
-            if any(row[name] is not first and not is_same(row[name], first) for row in rows):
-                columns[name] = {"each": [self.field(name, row[name]) for row in rows]}
+        for name, values in zip(rows[0], zip(*(row.values() for row in rows), strict=True), strict=True):
+            first = values[0]
+            if any(map(is_not, values, repeat(first))) and not all(map(is_same, values, repeat(first))):
+                columns[name] = {"each": [self.field(name, value) for value in values]}
             elif name in self.state.attributes and is_same(first, self.state.attributes[name]):
                 columns[name] = {"parent": name}
             else:

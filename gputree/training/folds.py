@@ -29,7 +29,7 @@ class Fold(NamedTuple):
 
 
 def make_folds(
-    cv: Any, X: Any, y: Any, groups: Any, labels: np.ndarray | None, has_weight: Mask, seed: int
+    cv: object, X: object, y: object, groups: object, labels: np.ndarray | None, has_weight: Mask, seed: int
 ) -> list[Fold]:
     """The folds that ``cv`` stands for.
 
@@ -77,7 +77,7 @@ def _given_folds(splitter: Any, X: Any, y: Any, groups: Any, has_weight: Mask) -
     return folds
 
 
-def _rows_at(rows: Integers, indices: Any) -> Integers:
+def _rows_at(rows: Integers, indices: object) -> Integers:
     indices = np.asarray(off_device(indices))
     try:
         return rows[indices].reshape(-1) if indices.size else rows[:0]

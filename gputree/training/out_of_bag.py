@@ -63,11 +63,10 @@ def predict_out_of_bag(backend: Backend, data: Problem, members: Sequence[Bagged
             sums[rows] += backend.put(tree.value).take(leaves, axis=0)
             votes += is_out
     sums, votes = backend.get(sums), backend.get(votes)
-    has_weight = np.ones(len(votes), dtype=bool) if data.weights is None else to_host(data.weights) > 0
-    is_scored = (votes > 0) & has_weight
+    is_scored = (votes > 0) & data.has_weight
     if not votes.all():
         outcome = "oob_score_ is over the others. More trees leave fewer such rows."
-        if not _is_fair_sample(data, has_weight, members):
+        if not _is_fair_sample(data, data.has_weight, members):
             is_scored[:] = False
             outcome = (
                 "so does oob_score_: they are the heavily weighted rows, and a score without them would "

@@ -5,20 +5,19 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gputree.backends.base import MAX_SLOTS, Backend
-from gputree.data import Schema
+from gputree.data import Schema, to_host
 from gputree.engine import Settings, Table
 from gputree.engine.footprint import fit_bytes
-from gputree.typing import Floats
+from gputree.typing import Floats, Mask, Reals
 
 
 @dataclass(frozen=True)
 class Problem:
     """Training data, checked and encoded. Its arrays may lie on the host or on a GPU."""
 
-    X: NDArray[np.floating]
+    X: Reals
     """(rows, features), with NaN for missing values and codes for categories."""
     schema: Schema
     targets: np.ndarray
@@ -32,6 +31,11 @@ class Problem:
     def most_classes(self) -> int:
         """The number of values that a node holds for each output."""
         return max(map(len, self.classes)) if self.classes else 1
+
+    @property
+    def has_weight(self) -> Mask:
+        """(rows,), on the host."""
+        return np.ones(len(self.X), bool) if self.weights is None else to_host(self.weights) > 0
 
     def on(self, backend: Backend, settings: Settings, reused: bool = False) -> tuple[Table, Problem]:
         """The table, and this problem with its arrays on the backend's device."""

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from gputree.backends.cpu import scan
 from gputree.backends.devices import run_fit
 from gputree.engine import Root, grow
+from gputree.estimators.parameters import settings_of
 from tests.helpers import assert_same_tree
 from tests.strategies import CRITERIA, cases, make_case, tree_for
 
@@ -147,7 +148,7 @@ def test_whole_weights_equal_repeated_rows(case):
 def test_roots_in_one_frontier_equal_separate_fits(device, case):
     model, rng = tree_for(**case.parameters | {"max_depth": 3}), np.random.default_rng(0)
     problem = model._problem(case.X, case.y, None)
-    rules = model._settings(problem.schema, len(case.X))
+    rules = settings_of(model, problem.schema, len(case.X))
     criterion = model._criterion(problem, rules)
     n_rows = len(case.X)
     weights = [

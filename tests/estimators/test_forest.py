@@ -298,7 +298,7 @@ def test_a_warm_start_refuses_what_it_cannot_continue():
             model.fit(*data)
     with pytest.raises(ValueError, match="same rows"):
         model.set_params(oob_score=True).fit(X[:50], y[:50])
-    with pytest.raises(ValueError, match="under the 2 trees"):
+    with pytest.raises(ValueError, match="at least the 2 trees"):
         model.set_params(n_estimators=1).fit(X, y)
     assert len(model) == 2
 

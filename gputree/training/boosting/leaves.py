@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gputree.model.rules import LEAF
 from gputree.model.tree import Tree
 from gputree.portable_math import log
+from gputree.typing import Floats, Integers
 
 _MOST_SAFE_LENGTHS = 3.0
 
@@ -25,9 +25,7 @@ def with_safe_steps(tree: Tree, learning_rate: float) -> Tree:
     return replace(tree, value=np.clip(tree.value, -limit, limit))
 
 
-def with_refitted_leaves(
-    tree: Tree, leaves: NDArray[np.int64], values: NDArray[np.float64], weights: NDArray[np.float64]
-) -> Tree:
+def with_refitted_leaves(tree: Tree, leaves: Integers, values: Floats, weights: Floats) -> Tree:
     """Give the leaves these values and weights, and every other node the weighted mean of its leaves.
 
     The tree was grown with sums of Hessians for weights. Those of a robust loss only steer the splits, so

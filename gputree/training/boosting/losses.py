@@ -11,15 +11,13 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gputree.backends.base import Backend
 from gputree.model.ensemble import Link, apply_link
 from gputree.portable_math import exp, log
 from gputree.training.boosting.statistics import mean
-from gputree.typing import ArrayModule
+from gputree.typing import ArrayModule, Floats
 
-Floats = NDArray[np.float64]
 Targets = np.ndarray
 """The float64 values to predict, or each row's class as an int32 index."""
 

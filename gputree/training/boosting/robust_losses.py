@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gputree.backends.base import Backend
-from gputree.training.boosting.losses import Floats, Loss, RowLosses, Targets
+from gputree.training.boosting.losses import Loss, RowLosses, Targets
 from gputree.training.boosting.statistics import ValuesByLeaf, mean, quantile
-from gputree.typing import ArrayModule
+from gputree.typing import ArrayModule, Floats
 
 # These were chosen by held-out loss on real tables, and on tied, skewed and contaminated targets.
 _WIDTH_SHARE = 0.2

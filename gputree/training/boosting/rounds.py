@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gputree.backends.base import Backend
 from gputree.engine import Settings, Table, grow
@@ -21,12 +20,12 @@ from gputree.model.tree import Tree
 from gputree.portable_math import mix
 from gputree.training.batches import TreeSize, plan_batches
 from gputree.training.boosting.leaves import with_refitted_leaves, with_safe_steps
-from gputree.training.boosting.losses import Floats, Loss, RowLosses, Targets
+from gputree.training.boosting.losses import Loss, RowLosses, Targets
 from gputree.training.boosting.robust_losses import RobustLoss
-from gputree.training.boosting.sampling import Rows, draw_bag
+from gputree.training.boosting.sampling import draw_bag
 from gputree.training.boosting.statistics import ValuesByLeaf, mean
 from gputree.training.boosting.stopping import EarlyStopping
-from gputree.typing import Integers
+from gputree.typing import Floats, Integers, Reals
 
 _SCORE_BYTES = 96
 """What each raw score of each row takes, with its gradient, its Hessian and their temporaries."""
@@ -47,7 +46,7 @@ class RoundSettings:
     seed: int
 
 
-def _pick(values: np.ndarray, rows: Rows | None) -> np.ndarray:
+def _pick(values: np.ndarray, rows: Integers | None) -> np.ndarray:
     """The values of these rows, which run along the last axis. None stands for all rows."""
     return values if rows is None else values.take(rows, axis=-1)
 
@@ -66,14 +65,14 @@ class ScoredRows:
 
     raw: Floats
 
-    def __init__(self, backend: Backend, X: NDArray[np.floating], y: Targets, weights: Floats | None) -> None:
+    def __init__(self, backend: Backend, X: Reals, y: Targets, weights: Floats | None) -> None:
         self.backend, self.X, self.y = backend, X, y
         self.weights: Floats | None = None
         self.weight_unit = 1.0
         if weights is not None:
             self.weights, self.weight_unit = relative_weights(backend.xp, weights)
 
-    def weights_of(self, rows: Rows | None) -> Floats | None:
+    def weights_of(self, rows: Integers | None) -> Floats | None:
         return None if self.weights is None else _pick(self.weights, rows)
 
     def begin(self, start: Floats, trees: Sequence[Tree], learning_rate: float) -> None:
@@ -93,7 +92,7 @@ class ScoredRows:
         """Each row's leaf in each tree, in shape (trees, rows). Node numbers run on from tree to tree."""
         return self.backend.leaves(router_of(trees), self.X).T
 
-    def advance(self, trees: Sequence[Tree], leaves: NDArray[np.integer], learning_rate: float) -> None:
+    def advance(self, trees: Sequence[Tree], leaves: Integers, learning_rate: float) -> None:
         """Add one round's trees to the raw scores."""
         self.raw += self._steps(trees, learning_rate).take(leaves)
 
@@ -109,7 +108,7 @@ class ScoredRows:
         join = partial(xp.concatenate, axis=-1)
         return RowLosses(join(losses), join(descents), None if hessians[0] is None else join(hessians))
 
-    def mean_loss(self, loss: Loss, evaluated: RowLosses, rows: Rows | None = None) -> float:
+    def mean_loss(self, loss: Loss, evaluated: RowLosses, rows: Integers | None = None) -> float:
         """The weighted mean loss of these rows, as ``train_score_`` reports it."""
         if rows is not None and not len(rows):
             return np.nan
@@ -199,7 +198,9 @@ class Booster:
             history["oob_improvement_"].append(train.mean_loss(loss, before, out_of_bag) - score)
         return trees
 
-    def _grow(self, evaluated: RowLosses, bag: Rows | None, seeds: list[int]) -> tuple[list[Tree], Integers]:
+    def _grow(
+        self, evaluated: RowLosses, bag: Integers | None, seeds: list[int]
+    ) -> tuple[list[Tree], Integers]:
         """One tree for each raw score, grown on the bag's weighted gradients and Hessians, and the leaves."""
         descents = _pick(evaluated.descents, bag)
         hessians = None if evaluated.hessians is None else _pick(evaluated.hessians, bag)
@@ -229,7 +230,7 @@ class Booster:
             return trees, self.train.leaves(trees)
         return trees, leaf_rows.leaves(router_of(trees), self.train.X)
 
-    def _take_step(self, loss: Loss, trees: list[Tree], leaves: Integers, bag: Rows | None) -> list[Tree]:
+    def _take_step(self, loss: Loss, trees: list[Tree], leaves: Integers, bag: Integers | None) -> list[Tree]:
         """Give the leaves their final values, and add those to the training rows' raw scores."""
         backend, train, learning_rate = self.backend, self.train, self.rounds.learning_rate
         if isinstance(loss, RobustLoss):

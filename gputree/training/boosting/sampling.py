@@ -1,31 +1,28 @@
 """Which rows a round sees, and which are held out. Draws are hashes, so they are alike on every device."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gputree.backends.base import Backend
 from gputree.portable_math import mix
-
-Rows = NDArray[np.int64]
-"""Row numbers, ascending."""
+from gputree.typing import Hashes, Int32s, Integers, Mask
 
 
-def _random_keys(backend: Backend, seed: int, n_rows: int) -> NDArray[np.uint64]:
+def _random_keys(backend: Backend, seed: int, n_rows: int) -> Hashes:
     """A pseudo-random integer for each row. No two are equal."""
     return mix(backend.put(np.array([seed], dtype=np.uint64)), backend.xp.arange(n_rows))
 
 
-def _chosen_and_others(backend: Backend, is_chosen: NDArray[np.bool_], count: int) -> tuple[Rows, Rows]:
+def _chosen_and_others(backend: Backend, is_chosen: Mask, count: int) -> tuple[Integers, Integers]:
     return backend.select(is_chosen, count), backend.select(~is_chosen, len(is_chosen) - count)
 
 
-def draw_bag(backend: Backend, seed: int, n_rows: int, share: float) -> tuple[Rows, Rows]:
+def draw_bag(backend: Backend, seed: int, n_rows: int, share: float) -> tuple[Integers, Integers]:
     """A share of the rows, drawn without replacement, and the rows that were not drawn."""
     keys, count = _random_keys(backend, seed, n_rows), max(1, int(share * n_rows))
     return _chosen_and_others(backend, keys <= backend.xp.sort(keys)[count - 1], count)
 
 
-def hold_out(backend: Backend, seed: int, strata: NDArray[np.int32], share: float) -> tuple[Rows, Rows]:
+def hold_out(backend: Backend, seed: int, strata: Int32s, share: float) -> tuple[Integers, Integers]:
     """The rows to hold out, and the rows to train on.
 
     ``strata`` gives each row's group, such as its class. The same share of every group is held out, but

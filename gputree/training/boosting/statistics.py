@@ -11,23 +11,19 @@ from gputree.backends.base import SLOT_MASK, Backend
 from gputree.data.arrays import count_each
 from gputree.engine.quantiles import values_reaching
 from gputree.portable_math import SUM_BITS, quantise, scale_below
-from gputree.typing import ArrayModule
+from gputree.typing import ArrayModule, Floats, Integers
 
 _ROUNDING = 2.0**-40
 """Weights of 0.1 must give the same quantile as weights of 1, so a sum this near its goal has reached it."""
 
 
-def _fixed_point(
-    xp: ArrayModule, values: NDArray[np.float64]
-) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+def _fixed_point(xp: ArrayModule, values: Floats) -> tuple[Integers, Floats]:
     """The values as integers whose sum cannot overflow, and the factor, of shape (1,), that made them."""
     scale = scale_below(xp, abs(values).max(keepdims=True), SUM_BITS - len(values).bit_length())
     return quantise(xp, values, scale), scale
 
 
-def mean(
-    xp: ArrayModule, values: NDArray[np.float64], weights: NDArray[np.float64] | None
-) -> NDArray[np.float64]:
+def mean(xp: ArrayModule, values: Floats, weights: Floats | None) -> Floats:
     """The weighted mean, in shape (1,)."""
     if weights is not None:
         return mean(xp, values * weights, None) / mean(xp, weights, None)
@@ -35,9 +31,7 @@ def mean(
     return integers.sum(keepdims=True).astype(np.float64) / len(values) / scale
 
 
-def quantile(
-    backend: Backend, values: NDArray[np.float64], weights: NDArray[np.float64] | None, share: float
-) -> NDArray[np.float64]:
+def quantile(backend: Backend, values: Floats, weights: Floats | None, share: float) -> Floats:
     """The least value with this share of the weight at or below it, in shape (1,)."""
     return ValuesByLeaf(backend, values, weights).quantiles(share)
 
@@ -60,8 +54,8 @@ class ValuesByLeaf:
     def __init__(
         self,
         backend: Backend,
-        values: NDArray[np.float64],
-        weights: NDArray[np.float64] | None,
+        values: Floats,
+        weights: Floats | None,
         leaves: NDArray[np.integer] | None = None,
         n_nodes: int = 1,
     ) -> None:
@@ -76,23 +70,23 @@ class ValuesByLeaf:
         self.segments = segments = backend.segments(backend.put(sizes[self.leaves]), len(values))
         self.values = values.take(order)
         self.weights, self._totals = None, segments.sizes
-        self._scales: NDArray[np.float64] | float = 1.0
+        self._scales: Floats | float = 1.0
         if weights is not None:
             weights = weights.take(order)
             self._scales = scale_below(xp, segments.max(weights) * len(values))
             self.weights = quantise(xp, weights, segments.spread(self._scales))
             self._totals = segments.sum(self.weights)
 
-    def total_weights(self) -> NDArray[np.float64]:
+    def total_weights(self) -> Floats:
         """Each leaf's weight, in the unit of the weights that were given."""
         return self._totals / self._scales
 
-    def quantiles(self, share: float) -> NDArray[np.float64]:
+    def quantiles(self, share: float) -> Floats:
         """Each leaf's least value with this share of the leaf's weight at or below it."""
         needed = self.xp.ceil(self._totals * (share * (1 - _ROUNDING))).astype(np.int64)
         return values_reaching(self.segments, self.values, self.weights, needed)[0]
 
-    def means(self, others: NDArray[np.float64]) -> NDArray[np.float64]:
+    def means(self, others: Floats) -> Floats:
         """Each leaf's weighted mean of ``others``, whose rows are in the order of ``values``."""
         shares = (1 if self.weights is None else self.weights) / self.segments.spread(self._totals)
         integers, scale = _fixed_point(self.xp, others * shares)
