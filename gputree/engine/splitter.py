@@ -8,7 +8,10 @@ from gputree.engine.feature_order import Draw, FeatureOrder
 from gputree.engine.settings import Settings
 from gputree.engine.sources.base import Cuts, Source
 from gputree.engine.table import Table
-from gputree.typing import Integers, Mask
+from gputree.typing import Floats, Integers, Mask
+
+_FEW_CELLS = 2**12
+"""A search of fewer cells costs little more than its calls."""
 
 
 class Splitter:
@@ -16,21 +19,23 @@ class Splitter:
 
     def __init__(self, table: Table, sources: list[Source], settings: Settings) -> None:
         self.sources, self.order = sources, FeatureOrder(table.backend, table.n_features)
+        self.X = table.X
         self.n_features, self.n_drawn = table.n_features, settings.max_features or table.n_features
 
     def find(self, batch: Batch, is_open: Mask) -> tuple[Integers, Cuts]:
         """Each node's feature and its cut, whose gain is NO_GAIN where the node has no split."""
         xp, draw = batch.backend.xp, self.order.draw(batch.seeds)
-        keys = self._best_keys(batch, draw, range(self.n_drawn))
+        features = None if self.n_drawn == self.n_features else self._features(batch, draw, 0, self.n_drawn)
+        keys = self._best_keys(batch, draw, features, batch.scorer.loss)
         # A node whose drawn features cannot split it takes the next one that can.
         stuck, drawn = batch, self.n_drawn
         while drawn < self.n_features:
             subset, _ = stuck.subset(((keys < 0) & is_open).take(stuck.nodes))
             if subset is None:
                 break
-            stuck, turns = subset, range(drawn, min(max(2 * drawn, 8), self.n_features))
-            keys[stuck.nodes] = self._best_keys(stuck, self.order.draw(stuck.seeds), turns)
-            drawn = turns.stop
+            stuck, stop = subset, min(max(2 * drawn, 8), self.n_features)
+            self._try_more(stuck, self._features(stuck, self.order.draw(stuck.seeds), drawn, stop), keys)
+            drawn = stop
 
         found = (keys >= 0) & is_open
         feature = self.order.feature_of_key(draw, xp.where(found, keys, -1))
@@ -42,15 +47,44 @@ class Splitter:
             cuts = cuts.replaced(xp, pick.is_own[0], source.cuts(batch, pick))
         return feature, cuts._replace(gain=xp.where(found, cuts.gain, NO_GAIN))
 
-    def _best_keys(self, batch: Batch, draw: Draw, turns: range) -> Integers:
-        """For each node, the best split among the features that it comes to at these turns, as a key.
+    def _features(self, batch: Batch, draw: Draw, first: int, stop: int) -> Integers:
+        """(turns, nodes): the features that each node comes to at these turns."""
+        return self.order.features_at(draw, batch.backend.xp.arange(first, stop)[:, None])
 
-        Once the ``max_features`` draws are used up, the best is the first feature that can split at all.
+    def _try_more(self, stuck: Batch, features: Integers, keys: Integers) -> None:
+        """Set the key of each stuck node to that of the first of its ``features`` that can split it."""
+        backend, segments = stuck.backend, stuck.segments
+
+        def search(batch: Batch, drawn: Integers) -> None:
+            keys[batch.nodes] = self._best_keys(batch, self.order.draw(batch.seeds), drawn, None)
+
+        if not backend.tuning.waits_are_free or len(features) * segments.length < _FEW_CELLS:
+            search(stuck, features)
+            return
+        # Most of the features are usually constant in such a node, and the first that is not will do.
+        parts = backend.chunks(len(features), segments.length)
+        varies = backend.xp.concatenate(backend.map(lambda part: self._varies(stuck, features[part]), parts))
+        n_varying = varies.sum(axis=0)
+        batch, nodes = stuck.subset(n_varying > 0)
+        if batch is not None:
+            search(batch, features[varies.argmax(axis=0).take(nodes), nodes][None])
+        batch, nodes = stuck.subset((n_varying > 1) & (keys.take(stuck.nodes) < 0))
+        if batch is not None:
+            search(batch, features.take(nodes, axis=1))
+
+    def _varies(self, batch: Batch, features: Integers) -> Mask:
+        """Whether each of ``features`` (turns, nodes) has two values in its node, or a missing one."""
+        segments = batch.segments
+        x = batch.backend.values(self.X, batch.rows, segments.spread(features))
+        return segments.sum(x != segments.spread(x.take(segments.starts, axis=1))) > 0
+
+    def _best_keys(self, batch: Batch, draw: Draw, drawn: Integers | None, loss: Floats | None) -> Integers:
+        """For each node, the best split among the features drawn for it, or else all, as a sortable key.
+
+        With no ``loss``, the best is the first feature that can split at all.
         """
-        xp, loss = batch.backend.xp, None if turns.start else batch.scorer.loss
-        keys, drawn = xp.full(batch.segments.count, -1, dtype=np.int64), None
-        if self.n_drawn < self.n_features:
-            drawn = self.order.features_at(draw, xp.arange(turns.start, turns.stop)[:, None])
+        xp = batch.backend.xp
+        keys = xp.full(batch.segments.count, -1, dtype=np.int64)
         for source in self.sources:
             for picks in source.parts(batch, drawn):
                 gains = source.gains_of_own(batch, picks)

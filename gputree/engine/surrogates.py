@@ -54,7 +54,7 @@ class _Thresholds:
     def fill_gains(self, batch: Batch, gains: Floats) -> None:
         """Fill this source's lines of ``gains`` (features, nodes)."""
         for picks in self.source.parts(batch, None):
-            gains[picks.features[:, 0]] = self.source.gains(batch, picks)
+            gains[picks.features[:, 0]] = self.source.best_gains(batch, picks)
 
     def complete(self, batch: Batch, rules: Rules, rank: int, feature: Integers, wanted: Mask) -> Rules:
         """Complete the rules of the wanted nodes whose feature is one of this source's."""

@@ -10,7 +10,6 @@ from gputree.engine.sources.bins import BinSource
 from gputree.engine.sources.categories import CategorySource
 from gputree.engine.sources.presorted import Presorted
 from gputree.engine.sources.random import RandomSource
-from gputree.engine.sources.remembered import Remembered
 from gputree.engine.sources.resorted import Resorted
 from gputree.engine.sources.scan import ScanSource
 from gputree.engine.table import Table
@@ -29,9 +28,6 @@ def open_sources(table: Table, roots: Sequence[Root], settings: Settings) -> lis
             )
         if columns.stays_sorted:
             ordered = Presorted(table.backend, columns, roots)
-        searching = (RandomSource if settings.random_cuts else ScanSource)(table, ordered, settings)
-        n_picks = columns.count * (settings.max_features or table.n_features) / table.n_features
-        remembers = table.backend.tuning.waits_are_free and n_picks <= searching.most_located
-        return Remembered(searching) if remembers else searching
+        return (RandomSource if settings.random_cuts else ScanSource)(table, ordered, settings)
 
     return list(map(source, table.column_sets))

@@ -79,7 +79,7 @@ class SortedColumns(ABC):
 class Source(ABC):
     """At each level, ``advance`` is called once, then ``gains`` any number of times, and then ``cuts``."""
 
-    scores_in_full = False
+    locates_all = False
     """Whether a search holds the gain of every cut, and not only the best of each column and node."""
 
     def __init__(self, table: Table, sorted_columns: SortedColumns, settings: Settings) -> None:
@@ -127,7 +127,7 @@ class Source(ABC):
 
     def parts(self, batch: Batch, drawn: Integers | None) -> list[Picks]:
         """The features (turns, nodes) that were drawn, or else all columns, in parts of bounded memory."""
-        holds_cells = drawn is not None or not self.columns.stays_sorted or self.scores_in_full
+        holds_cells = drawn is not None or not self.columns.stays_sorted or self.locates_all
         entries_each = batch.segments.length if holds_cells else batch.segments.count
         parts: list[Picks] = []
         for picks in self.columns.spans if drawn is None else [self.columns.pick(drawn)]:

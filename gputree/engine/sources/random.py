@@ -6,7 +6,7 @@ from gputree.backends.gains import Missing
 from gputree.engine.batch import Batch
 from gputree.engine.columns import Picks
 from gputree.engine.sources.base import Cuts
-from gputree.engine.sources.remembered import LocatingSource
+from gputree.engine.sources.locating import LocatingSource
 from gputree.portable_math import mix, uniform
 from gputree.typing import Floats, Hashes, Integers
 
@@ -19,20 +19,19 @@ def feature_seeds(node_seeds: Hashes, features: Integers) -> Hashes:
 
 
 class RandomSource(LocatingSource):
-    """A cut follows from the node's seed and the feature, so locating it is drawing it again."""
+    """A cut follows from the node's seed and the feature, so drawing it again gives the same one."""
 
     most_located = 12
 
-    def gains(self, batch: Batch, picks: Picks) -> Floats:
+    def best_gains(self, batch: Batch, picks: Picks) -> Floats:
         parts = batch.backend.chunks(len(picks.columns), batch.segments.length)
         gains = batch.backend.map(lambda part: self._try(batch, picks.part(part)).gain, parts)
         return batch.backend.xp.concatenate(gains).reshape(len(picks.columns), -1)
 
-    def cuts(self, batch: Batch, pick: Picks) -> Cuts:
-        return self._try(batch, pick)
-
-    def all_cuts(self, batch: Batch, picks: Picks) -> Cuts:
+    def best_cuts(self, batch: Batch, picks: Picks) -> Cuts:
         parts = batch.backend.chunks(len(picks.columns), batch.segments.length)
+        if len(parts) == 1:
+            return self._try(batch, picks)
         cuts = batch.backend.map(lambda part: self._try(batch, picks.part(part))[:-1], parts)
         return Cuts(*(batch.backend.xp.concatenate(arrays, axis=-1) for arrays in zip(*cuts, strict=True)))
 

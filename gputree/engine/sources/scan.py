@@ -6,7 +6,7 @@ from gputree.backends.base import MISSING_CELL
 from gputree.engine.batch import Batch
 from gputree.engine.columns import Picks
 from gputree.engine.sources.base import Cuts, midpoint
-from gputree.engine.sources.remembered import LocatingSource
+from gputree.engine.sources.locating import LocatingSource
 from gputree.engine.ties import first_best
 from gputree.typing import Floats, Integers
 
@@ -20,20 +20,11 @@ def _scans(batch: Batch, picks: Picks, cells: Integers, per_cut: bool) -> list[F
 class ScanSource(LocatingSource):
     most_located = 4
 
-    def gains(self, batch: Batch, picks: Picks) -> Floats:
+    def best_gains(self, batch: Batch, picks: Picks) -> Floats:
         gains = _scans(batch, picks, self.sorted.cells(batch, picks), per_cut=False)
         return gains[0] if len(gains) == 1 else batch.backend.xp.maximum(*gains)
 
-    def cuts(self, batch: Batch, pick: Picks) -> Cuts:
-        if pick.is_own is None or not batch.backend.tuning.waits_are_free:
-            return self.locate(batch, pick)[0]
-        cuts = Cuts.blank(batch.backend.xp, batch.segments.count)
-        own, nodes = batch.subset(pick.is_own[0])
-        if own is not None:
-            cuts.put(nodes, self.all_cuts(own, self.columns.pick(pick.features.take(nodes, axis=1)))[:-1])
-        return cuts
-
-    def all_cuts(self, batch: Batch, picks: Picks) -> Cuts:
+    def best_cuts(self, batch: Batch, picks: Picks) -> Cuts:
         return self.locate(batch, picks)[0]
 
     def locate(self, batch: Batch, picks: Picks) -> tuple[Cuts, Integers, Integers]:
