@@ -13,8 +13,9 @@ from gputree.typing import Array, Floats, Integers, Mask
 _TILE_COLUMNS = 16
 """What depends on the position alone is computed once for this many columns."""
 _SPARE_CELL_BYTES, _SPARE_ROW_BYTES = 4, 64
-_SPARSE_TIES = 0.8
+_SPARSE_TIES = 0.6
 """When more of a tile's cells than this equal the next, only the others are scored."""
+_ONE_ROW = np.ones((), dtype=np.int64)
 
 
 class Tile:
@@ -26,6 +27,10 @@ class Tile:
 
     def __init__(self, nodes: slice, parts: HostSegments, is_tie: Mask) -> None:
         self.nodes, self.parts, self.is_tie = nodes, parts, is_tie
+
+    def positions(self) -> Integers:
+        """Each candidate's place among the tile's slots."""
+        return np.arange(self.parts.length)
 
     def of_cells(self, values: Array) -> Array:
         """Candidates' values from an array over the tile's slots, or over its columns and slots."""
@@ -41,7 +46,7 @@ class Tile:
     def cut_gains(self, gains: Floats, allowed: Mask) -> Floats:
         if allowed.ndim == 1:
             gains[:, (~allowed).nonzero()[0]] = NO_GAIN
-        else:
+        elif allowed.ndim:
             self.is_tie |= ~allowed
         gains.reshape(-1)[self.is_tie.reshape(-1).nonzero()[0]] = NO_GAIN
         return gains
@@ -58,10 +63,16 @@ class SparseTile(Tile):
     def __init__(self, nodes: slice, parts: HostSegments, is_tie: Mask) -> None:
         super().__init__(nodes, parts, is_tie)
         self.cells = (~is_tie).reshape(-1).nonzero()[0]
-        column = self.cells // is_tie.shape[1]
-        self.slots = self.cells - column * is_tie.shape[1]
-        self.node = parts.segment_of.take(self.slots)
-        self.column_node = column * parts.count + self.node
+        self.slots = self.cells
+        if len(is_tie) > 1:
+            column = self.cells // parts.length
+            self.slots = self.cells - column * parts.length
+        self.node = self.column_node = parts.segment_of.take(self.slots)
+        if len(is_tie) > 1:
+            self.column_node = column * parts.count + self.node
+
+    def positions(self) -> Integers:
+        return self.slots
 
     def of_cells(self, values: Array) -> Array:
         return values.take(self.slots if values.ndim == 1 else self.cells)
@@ -71,12 +82,14 @@ class SparseTile(Tile):
 
     def cut_gains(self, gains: Floats, allowed: Mask) -> Floats:
         result = np.full(self.is_tie.shape, NO_GAIN)
-        result.reshape(-1)[self.cells] = np.where(allowed, gains, NO_GAIN)
+        np.copyto(gains, NO_GAIN, where=~allowed)
+        result.reshape(-1)[self.cells] = gains
         return result
 
     def best_gains(self, gains: Floats, allowed: Mask) -> Floats:
         best = np.full((len(self.is_tie), self.parts.count), NO_GAIN)
-        np.maximum.at(best.reshape(-1), self.column_node, np.where(allowed, gains, NO_GAIN))
+        np.copyto(gains, NO_GAIN, where=~allowed)
+        np.maximum.at(best.reshape(-1), self.column_node, gains)
         return best
 
 
@@ -89,6 +102,10 @@ class Scan:
         self.cells, self.segments, self.inputs, self.channels = cells, segments, inputs, inputs.channels
         self.missing, self.directions, self.per_cut = missing, inputs.directions, per_cut
         self.summands = self.channels.summands
+        # Every cut within a node leaves a row on each side, which is often all that the counts would tell.
+        self.counts_rows = (
+            self.channels.weights is None or inputs.limits.min_rows > 1 or missing != Missing.RIGHT
+        )
         self.result = np.empty(cells.shape) if per_cut else np.full((len(cells), segments.count), NO_GAIN)
 
     def run(self, workers: Workers) -> Floats:
@@ -155,7 +172,10 @@ class Scan:
             tile = self._tile(cells, first, stop)
             own = slice(tile.nodes.start - nodes.start, tile.nodes.stop - nodes.start)
             origins = segments.starts[tile.nodes]
-            left = [tile.of_cells(np.arange(first + 1, stop + 1)) - tile.of_nodes(origins)]
+            left, whole = [_ONE_ROW], [2 * _ONE_ROW]
+            if self.counts_rows:
+                left = [tile.positions() + tile.of_nodes(first + 1 - origins)]
+                whole = [tile.at(channels.totals[0])]
             tile_slots = cells[:, first:stop] & SLOT_MASK if self.summands else cells
             for index, values in enumerate(self.summands):
                 gathered = values.take(tile_slots, mode="wrap")
@@ -170,7 +190,7 @@ class Scan:
                 del gathered, running
             del tile_slots
 
-            whole = [tile.at(channels.totals[channel]) for channel in range(len(left))]
+            whole += [tile.at(channels.totals[channel]) for channel in range(1, len(left))]
             if missing is not None:
                 absent = [tile.of_nodes(sums[:, own]) for sums in missing]
                 if self.missing == Missing.LEFT:
@@ -200,9 +220,14 @@ class Scan:
             )
             sizes = np.minimum(segments.ends[nodes], stop) - np.maximum(segments.starts[nodes], first)
             parts = HostSegments(np, sizes, stop - first)
-        block = cells[:, first : stop + 1].view(np.uint64)
+        # It is faster to compare both halves of the cells than to pick out the ordinals. Slots all differ.
+        halves = cells[:, first : stop + 1].view(np.int32)
         is_tie = np.empty((len(cells), stop - first), dtype=bool)
-        is_tie[:, -1] = True
-        np.less_equal(block[:, 1:] ^ block[:, :-1], SLOT_MASK, out=is_tie[:, : block.shape[1] - 1])
+        equal = (halves[:, 2:] == halves[:, :-2]).view(np.uint16)
+        np.not_equal(equal, 0, out=is_tie[:, : equal.shape[1]])
+        if stop == segments.length:
+            is_tie[:, -1] = True
+        if not self.counts_rows:  # then nothing else forbids a cut after a node's last cell
+            is_tie[:, parts.ends[segments.ends[nodes] <= stop] - 1] = True
         sparse = is_tie.size > 2**12 and np.count_nonzero(is_tie) > _SPARSE_TIES * is_tie.size
         return (SparseTile if sparse else Tile)(nodes, parts, is_tie)
