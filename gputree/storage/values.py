@@ -180,6 +180,8 @@ def is_same(a: Any, b: Any) -> bool:
         return a is b
     if type(a) is np.ndarray:  # an object array's bytes are its items' addresses
         return a.dtype == b.dtype and a.shape == b.shape and a.tobytes() == b.tobytes()
+    if type(a) is dict:
+        return list(a) == list(b) and all(map(is_same, a.values(), b.values()))
     if type(a) is list:
         return len(a) == len(b) and all(map(is_same, a, b))
     return type(a) in (int, float, str) and a == b

@@ -261,6 +261,13 @@ def test_a_shallow_copy_shares_the_tree_but_no_cache():
     assert twin._ensemble is not model._ensemble
 
 
+def test_what_boosted_members_share_is_stored_once(tmp_path):
+    fitted("GradientBoostingClassifier")[0].save(tmp_path / "model")
+    (group,) = read_parts(tmp_path / "model")[0]["members"]
+    assert "_fitted_with_" in group["attributes"]
+    assert [name for name, column in group["attributes"].items() if "each" in column] == ["tree_"]
+
+
 def test_members_add_no_arrays_and_little_text(tmp_path):
     sizes = []
     for n_estimators in (10, 110):
