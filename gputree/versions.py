@@ -7,7 +7,7 @@ from gputree.backends.cpu.threads import thread_count
 from gputree.backends.devices import DeviceError, open_gpu
 from gputree.memory import format_bytes
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def versions() -> dict[str, str]:

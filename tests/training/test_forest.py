@@ -66,15 +66,15 @@ def test_batches_and_threads_do_not_change_the_forest(model, batches, monkeypatc
 
 
 @pytest.mark.parametrize("model", [*MODELS, RandomForestRegressor(max_features=1)])
-def test_each_column_is_sorted_once(model, monkeypatch):
+def test_each_ordered_column_is_sorted_once(model, monkeypatch):
     features, presort = [], CpuBackend.presort
     monkeypatch.setattr(
         CpuBackend, "presort", lambda *arguments: features.extend(arguments[2]) or presort(*arguments)
     )
     monkeypatch.setattr(planner, "LANE_ROWS", 1)
     fitted(model, n_jobs=3)
-    needs_only_groups = isinstance(model, ExtraTreesClassifier | ExtraTreesRegressor)
-    assert sorted(features) == ([2] if needs_only_groups else list(range(6)))
+    cuts_at_random = isinstance(model, ExtraTreesClassifier | ExtraTreesRegressor)
+    assert sorted(features) == ([] if cuts_at_random else [0, 1, 3, 4, 5])  # column 2 is categorical
 
 
 def test_threads_that_run_out_of_memory_leave_their_batches_to_one_thread(monkeypatch):
