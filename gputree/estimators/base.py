@@ -28,7 +28,7 @@ from gputree.model.ensemble import Ensemble
 from gputree.model.fitted import Attributes, Family, FitRecord, FittedModel, data_attributes, recorded
 from gputree.storage.state import default_parameters
 from gputree.training.problem import Problem
-from gputree.typing import Floats
+from gputree.typing import Floats, Mask
 
 Job = Callable[[Backend], Attributes]
 """Fits on a device, and returns the fitted attributes as host objects."""
@@ -75,6 +75,8 @@ class Model(SharedParameters, Exports, Persistent, BaseEstimator):
         The column names, if X had them.
     n_features_in_ : int
         The number of columns of X.
+    is_categorical_ : ndarray of shape (n_features,) or None
+        Which columns are split as unordered categories. None if there is no such column.
     n_outputs_ : int
         The number of columns of y.
     device_ : str
@@ -192,6 +194,13 @@ class Model(SharedParameters, Exports, Persistent, BaseEstimator):
     def feature_importances_(self) -> Floats:
         """Each feature's share of what the splits gained."""
         return self._ensemble.feature_importances()
+
+    @property
+    def is_categorical_(self) -> Mask | None:
+        """Which columns are split as unordered categories. None if there is no such column."""
+        self._check_fitted()
+        mask = np.array([column.kind == "categorical" for column in self._fit_record.schema.columns])
+        return mask if mask.any() else None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -17,7 +17,7 @@ from gputree.backends.devices import run_predict
 from gputree.data.arrays import array_module, device_of
 from gputree.estimators.base import Model
 from gputree.estimators.boosting_parameters import BoostingParameters
-from gputree.estimators.members import make_members
+from gputree.estimators.members import HasMembers, make_members
 from gputree.estimators.parameters import draw_seed, settings_of
 from gputree.estimators.progress import progress_bar
 from gputree.estimators.tree import DecisionTreeRegressor
@@ -45,7 +45,7 @@ def _scored_rows(backend: Backend, problem: Problem) -> ScoredRows:
     return ScoredRows(backend, problem.X, problem.targets[0], problem.weights)
 
 
-class Boosting(BoostingParameters, Model):
+class Boosting(BoostingParameters, HasMembers, Model):
     """The base of the boosted estimators. It turns parameters into rounds, and rounds into attributes.
 
     Parameters
@@ -56,7 +56,7 @@ class Boosting(BoostingParameters, Model):
     Attributes
     ----------
     estimators_ : ndarray of DecisionTreeRegressor of shape (n_estimators_, n_trees_per_iteration_)
-        The fitted trees, with a row for each round.
+        The fitted trees, with a row for each round. ``len``, indexing and iteration of the model reach it.
     n_estimators_ : int
         The number of rounds that were kept.
     n_trees_per_iteration_ : int

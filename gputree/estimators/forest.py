@@ -15,7 +15,12 @@ from gputree.estimators.criteria import ClassificationParameters, RegressionPara
 from gputree.estimators.declaring import parameter_group, public_estimator
 from gputree.estimators.forest_base import Forest
 from gputree.estimators.regressor import Regressor
-from gputree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from gputree.estimators.tree import (
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    ExtraTreeClassifier,
+    ExtraTreeRegressor,
+)
 from gputree.model.fitted import Attributes
 from gputree.training.bags import with_balanced_classes
 from gputree.training.problem import Problem
@@ -159,7 +164,7 @@ class ExtraTreesClassifier(ForestClassifier):
     """
 
     bootstrap: bool = False
-    _family, splitter = "ExtraTrees", "random"
+    _family, _tree_class = "ExtraTrees", ExtraTreeClassifier
 
 
 @public_estimator
@@ -178,4 +183,4 @@ class ExtraTreesRegressor(ForestRegressor):
 
     max_features: float | str | None = 1.0
     bootstrap: bool = False
-    _family, splitter = "ExtraTrees", "random"
+    _family, _tree_class = "ExtraTrees", ExtraTreeRegressor

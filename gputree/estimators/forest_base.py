@@ -21,7 +21,7 @@ from gputree.data import to_host
 from gputree.estimators.base import Model, squeezed
 from gputree.estimators.criteria import CriterionParameters
 from gputree.estimators.declaring import parameter_group
-from gputree.estimators.members import make_members
+from gputree.estimators.members import HasMembers, make_members
 from gputree.estimators.parameters import (
     PruningParameters,
     SharedParameters,
@@ -36,6 +36,7 @@ from gputree.model.ensemble import Ensemble
 from gputree.model.fitted import Attributes, Bags
 from gputree.model.paths import path_matrix
 from gputree.model.tree import Tree
+from gputree.storage.state import default_parameters
 from gputree.training.bags import Bag, tree_seeds
 from gputree.training.cluster import grow_on_cluster
 from gputree.training.forest import ForestPlan, Grower
@@ -83,13 +84,14 @@ class ForestParameters(PruningParameters, SharedParameters):
     }
 
 
-class Forest(CriterionParameters, ForestParameters, MultiOutputMixin, Model):
+class Forest(CriterionParameters, ForestParameters, MultiOutputMixin, HasMembers, Model):
     """Trees grown on samples of one table, whose predictions are averaged.
 
     Attributes
     ----------
     estimators_ : list of DecisionTreeClassifier or DecisionTreeRegressor
-        The fitted trees.
+        The fitted trees, which are ExtraTreeClassifier or ExtraTreeRegressor in extra trees. ``len``,
+        indexing and iteration of the forest reach them too.
     estimator_ : DecisionTreeClassifier or DecisionTreeRegressor
         Unfitted, with the trees' parameters.
     estimators_samples_ : list of ndarray
@@ -102,7 +104,6 @@ class Forest(CriterionParameters, ForestParameters, MultiOutputMixin, Model):
     """
 
     _tree_class: ClassVar[type[SingleTree]]
-    splitter = "best"
     criterion: str
     estimator_: SingleTree
     estimators_: list[SingleTree]
@@ -110,6 +111,11 @@ class Forest(CriterionParameters, ForestParameters, MultiOutputMixin, Model):
     @abstractmethod
     def _oob_attributes(self, targets: np.ndarray, means: Floats, is_scored: Mask) -> Attributes:
         """The ``oob_`` attributes, from the targets (rows, outputs) and the fields of ``OutOfBag``."""
+
+    @property
+    def splitter(self) -> str:
+        """How the trees find their cuts, which is the default of their class."""
+        return default_parameters(self._tree_class)["splitter"]
 
     @property
     def _balances_draws(self) -> bool:
@@ -138,7 +144,7 @@ class Forest(CriterionParameters, ForestParameters, MultiOutputMixin, Model):
         seeds = tree_seeds(forest_seed, len(earlier), self.n_estimators)
         bags = _with_bag(self._fit_record.bags if earlier else [], plan.bag, seeds)
         not_passed = {"class_weight": None, "random_state": None, "verbose": False}
-        template = self._tree_class._taking(self._parameters() | not_passed | {"splitter": self.splitter})
+        template = self._tree_class._taking(self._parameters() | not_passed)
 
         def attributes(backend: Backend, data: Problem, device: str, trees: list[Tree]) -> Attributes:
             members = earlier + make_members(template, problem, device, trees, seeds, self.criterion)
@@ -223,16 +229,6 @@ class Forest(CriterionParameters, ForestParameters, MultiOutputMixin, Model):
         self._check_fitted()
         bagged = _bagged(self.estimators_, self._fit_record.bags)
         return [each.bag.draw(np, each.seed).astype(np.int32) for each in bagged]
-
-    def __len__(self) -> int:
-        return len(self.estimators_)
-
-    def __bool__(self) -> bool:
-        """An unfitted forest has no length, and ``model or default`` must still work."""
-        return True
-
-    def __getitem__(self, index: int | slice) -> SingleTree | list[SingleTree]:
-        return self.estimators_[index]
 
     def __sklearn_clone__(self) -> Self:
         """A client is a live connection, so a clone shares it."""

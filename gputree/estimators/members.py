@@ -1,11 +1,31 @@
 """The trees of a forest or a boosted model, as fitted estimators of their own."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from gputree.estimators.tree import SingleTree
 from gputree.model.fitted import FitRecord, recorded
 from gputree.model.tree import Tree
 from gputree.training.problem import Problem
+
+
+class HasMembers:
+    """Makes a model a sequence of its ``estimators_``: a forest's trees, or a boosted model's rounds."""
+
+    estimators_: Any
+
+    def __len__(self) -> int:
+        return len(self.estimators_)
+
+    def __bool__(self) -> bool:
+        """An unfitted model has no length, and ``model or default`` must still work."""
+        return True
+
+    def __getitem__(self, index: int | slice | tuple) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator:
+        return iter(self.estimators_)
 
 
 def make_members(

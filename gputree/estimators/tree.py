@@ -22,7 +22,7 @@ from gputree.estimators.parameters import PruningParameters, draw_seed, settings
 from gputree.estimators.progress import progress_bar
 from gputree.estimators.regressor import Regressor
 from gputree.model.ensemble import Ensemble
-from gputree.model.fitted import Attributes, FitRecord, drawn_features, recorded
+from gputree.model.fitted import Attributes, Family, FitRecord, drawn_features, recorded
 from gputree.model.paths import path_matrix
 from gputree.model.pruning import PruningPath, prune
 from gputree.model.tree import Tree
@@ -58,7 +58,7 @@ class SingleTree(CriterionParameters, SplitterParameters, MultiOutputMixin, Mode
         The number of features that ``max_features`` stood for.
     """
 
-    _family = "DecisionTree"
+    _family: ClassVar[Family] = "DecisionTree"
     __metadata_request__fit: ClassVar = {"check_input": UNUSED}
     tree_: Tree
     ccp_alpha: float
@@ -120,9 +120,10 @@ class SingleTree(CriterionParameters, SplitterParameters, MultiOutputMixin, Mode
 
         Returns
         -------
-        DecisionTreeClassifier or DecisionTreeRegressor
-            Its ``ccp_alpha`` is the larger of this one and the model's own, so a refit gives the same tree
-            (with ``max_features`` or random cuts, only if ``random_state`` is an integer).
+        estimator
+            Of this class or, from a cross-validated tree, the plain one. Its ``ccp_alpha`` is the larger of
+            this one and the model's own, so a refit gives the same tree (with ``max_features`` or random
+            cuts, only if ``random_state`` is an integer).
         """
         self._check_fitted()
         model = self._plain_clone()
@@ -204,3 +205,41 @@ class DecisionTreeRegressor(RegressionParameters, PruningParameters, Regressor, 
     >>> model.predict(X[:2]).round(1)
     array([225.9,  96.3])
     """
+
+
+@public_estimator
+class ExtraTreeClassifier(DecisionTreeClassifier):
+    """One extremely randomised classification tree, for use in an ensemble.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from gputree.tree import ExtraTreeClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = ExtraTreeClassifier(random_state=0).fit(X, y)
+    >>> model.predict(X[[0, 50, 100]])
+    array([0, 1, 2])
+    """
+
+    splitter: str = "random"
+    max_features: float | str | None = "sqrt"
+    _family = "ExtraTree"
+
+
+@public_estimator
+class ExtraTreeRegressor(DecisionTreeRegressor):
+    """One extremely randomised regression tree, for use in an ensemble.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from gputree.tree import ExtraTreeRegressor
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> model = ExtraTreeRegressor(random_state=0).fit(X, y)
+    >>> model.predict(X[:2])
+    array([151.,  75.])
+    """
+
+    splitter: str = "random"
+    max_features: float | str | None = 1.0
+    _family = "ExtraTree"

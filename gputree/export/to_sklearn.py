@@ -65,7 +65,7 @@ def to_sklearn(model: FittedModel) -> BaseEstimator:
         blank = sklearn.tree.DecisionTreeRegressor(random_state=0).fit(
             np.zeros((1, model.schema.n_features)), [0]
         )
-        if model.family == "DecisionTree":
+        if model.is_single_tree:
             estimator = _with_parameters(getattr(sklearn.tree, model.family + role), model)
             _set_tree(estimator, ensemble.trees[0], model, blank)
         else:

@@ -28,7 +28,7 @@ def to_sql(
         raise ValueError(f"dialect must be None, 'sqlite' or 'duckdb'; got {dialect!r}.")
     writer = _Expressions(model, dialect, feature_names)
     if output == "leaf":
-        return writer.leaves()[0] if model.family == "DecisionTree" else writer.leaves()
+        return writer.leaves()[0] if model.is_single_tree else writer.leaves()
     if not model.classes:
         results: list = [writer.value(target) for target in range(model.n_outputs)]
     else:

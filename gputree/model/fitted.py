@@ -13,7 +13,7 @@ import numpy as np
 from gputree.data import Schema
 from gputree.model.ensemble import Ensemble, Link
 
-Family = Literal["DecisionTree", "RandomForest", "ExtraTrees", "GradientBoosting"]
+Family = Literal["DecisionTree", "ExtraTree", "RandomForest", "ExtraTrees", "GradientBoosting"]
 Parameters: TypeAlias = Mapping[str, Any]
 """The constructor's arguments by name, each as the user gave it."""
 Attributes: TypeAlias = dict[str, Any]
@@ -80,6 +80,11 @@ class FittedModel:
     classes: list[np.ndarray] | None
     ensemble: Ensemble
     parameters: Parameters
+
+    @property
+    def is_single_tree(self) -> bool:
+        """False for a forest or a boosted model, even one that holds only one tree."""
+        return self.family in ("DecisionTree", "ExtraTree")
 
     @property
     def n_outputs(self) -> int:

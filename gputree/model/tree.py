@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_matrix
 
 from gputree.caching import PicklesFieldsOnly
+from gputree.data.arrays import array_module, device_of, to_host
+from gputree.model.paths import path_matrix
 from gputree.model.rules import LEAF, Rules
 from gputree.typing import Floats, Integers, Mask
 
@@ -50,6 +55,9 @@ class Tree(PicklesFieldsOnly):
     weighted_n_node_samples: Floats
     gain: Floats
     needs_float64: Mask
+
+    _find_leaves: ClassVar[Callable[[Tree, object], Integers]]
+    """Set by ``gputree.tree.structure``, since the walk belongs to the backends, a layer above."""
 
     def __post_init__(self) -> None:
         for array in self._arrays():
@@ -123,6 +131,26 @@ class Tree(PicklesFieldsOnly):
         parents = np.full(self.node_count, -1)
         parents[self.children_left[inner]] = parents[self.children_right[inner]] = inner
         return read_only(parents)
+
+    def apply(self, X: object) -> Integers:
+        """The number of the leaf that each row of X reaches, on the device where X lies.
+
+        X holds the numbers that the thresholds are compared with, and its columns are taken by position. A
+        category is given as its code, which is its index among the column's sorted categories. The model's
+        own ``apply`` takes X as ``fit`` did.
+        """
+        return self._find_leaves(X)
+
+    def predict(self, X: object) -> Floats:
+        """The ``value`` of each row's leaf, without the outputs' axis if there is only one. See ``apply``."""
+        leaves = self.apply(X)
+        with device_of(leaves):
+            values = array_module(leaves).asarray(self.value).take(leaves, axis=0)
+        return values[:, 0] if self.n_outputs == 1 else values
+
+    def decision_path(self, X: object) -> csr_matrix:
+        """The indicator (rows, nodes) of the nodes that each row passes through. See ``apply``."""
+        return path_matrix(self, to_host(self.apply(X)))
 
     def subtree_sums(self, values: Floats) -> Floats:
         """For each node, the sum of the values in its subtree, its own included."""

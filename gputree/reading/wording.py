@@ -144,7 +144,7 @@ def _single_tree(estimator: HasFittedModel) -> FittedModel:
         kind = type(estimator)
         raise TypeError(f"Expected a gputree decision tree, but got {kind.__module__}.{kind.__name__}.")
     model = estimator.__gputree_model__()
-    if model.family != "DecisionTree":
+    if not model.is_single_tree:
         first = "0" if model.ensemble.start is None else "0, 0"
         raise TypeError(f"A {model.name} holds many trees. Pass one, such as model.estimators_[{first}].")
     return model

@@ -13,11 +13,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from gputree import DecisionTreeClassifier, DecisionTreeRegressor
+from gputree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor
 from tests.helpers import messy_frame
 
 
-@parametrize_with_checks([DecisionTreeClassifier(), DecisionTreeRegressor()])
+@parametrize_with_checks(
+    [DecisionTreeClassifier(), DecisionTreeRegressor(), ExtraTreeClassifier(), ExtraTreeRegressor()]
+)
 def test_estimator_checks(estimator, check):
     check(estimator)
 

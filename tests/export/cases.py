@@ -79,6 +79,7 @@ MODELS = {
     "regressor": ("DecisionTreeRegressor", {}),
     "classifier": ("DecisionTreeClassifier", {"min_samples_leaf": 3}),
     "random cuts": ("DecisionTreeRegressor", {"splitter": "random", "random_state": 0, "max_depth": 5}),
+    "extra tree": ("ExtraTreeClassifier", {"random_state": 0, "max_depth": 4}),
     "one leaf": ("DecisionTreeClassifier", {"min_samples_split": 10**6}),
     "two values": ("DecisionTreeRegressor", {"max_depth": 4}),
     "two labels": ("DecisionTreeClassifier", {"max_depth": 4}),
