@@ -16,6 +16,7 @@ from gputree.backends.channels import Channels
 from gputree.backends.gains import GainInputs, Missing
 from gputree.backends.segments import Segments, Value
 from gputree.backends.tuning import Tuning
+from gputree.data.sparse_matrix import stored_values
 from gputree.model.router import Router
 from gputree.model.rules import Rules
 from gputree.typing import Array, ArrayModule, Floats, Int32s, Integers, Mask
@@ -52,7 +53,7 @@ class Memory(ABC):
 
     def holds(self, array: Array) -> bool:
         """Whether the array is already in this kind of memory."""
-        return isinstance(array, self.xp.ndarray)
+        return isinstance(stored_values(array), self.xp.ndarray)
 
     @abstractmethod
     def put(self, array: NDArray[Value]) -> NDArray[Value]:

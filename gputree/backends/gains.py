@@ -163,7 +163,7 @@ class GainInputs(NamedTuple):
         own, divided = self.channels.named(left), self.channels.named(whole)
         weight, sums = Sides(own.weight, divided.weight), list(map(Sides, own.sums, divided.sums))
         terms = terms or [
-            self._terms(xp, at, output, classes)
+            self.summed_terms(xp, at, output, classes)
             for output, classes in enumerate(map(Sides, own.classes, divided.classes))
         ]
         allowed = self.limits.allow_sizes(at, Sides(own.n_rows, divided.n_rows), weight)
@@ -173,7 +173,9 @@ class GainInputs(NamedTuple):
             allowed = allowed & self.limits.allow_values(at, *values, directions)
         return gains, allowed
 
-    def _terms(self, xp: ArrayModule, at: At, output: int, classes: Sides) -> tuple[ClassTerms, ClassTerms]:
+    def summed_terms(
+        self, xp: ArrayModule, at: At, output: int, classes: Sides
+    ) -> tuple[ClassTerms, ClassTerms]:
         formula = self.formula
         assert isinstance(formula, ClassGain)
         labels = xp.arange(len(classes.left)).reshape((-1,) + (1,) * (classes.left.ndim - 1))

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from gputree.data.sparse_matrix import SparseMatrix, stored_values
 from gputree.memory import require_host_memory
 from gputree.typing import Integers
 
@@ -23,11 +24,18 @@ def is_device_array(x: Any) -> bool:
     """Whether ``x`` lies in GPU memory, as a CuPy array or a torch CUDA tensor does."""
     if _is_tensor(x):
         return x.__dlpack_device__()[0] == _DLPACK_CUDA
-    return _is_cupy(x) or hasattr(type(x), "__cuda_array_interface__")
+    return _is_cupy(stored_values(x)) or _is_cupy_sparse(x) or hasattr(type(x), "__cuda_array_interface__")
+
+
+def is_sparse(x: object) -> bool:
+    """Whether ``x`` is one of SciPy's or CuPy's sparse matrices or arrays."""
+    return sparse.issparse(x) or _is_cupy_sparse(x)
 
 
 def to_host(x: object) -> np.ndarray:
-    """Any array-like as a NumPy array, copied from the GPU if it lies there."""
+    """Any array-like as a NumPy array, copied from the GPU if it lies there. A SparseMatrix stays one."""
+    if isinstance(x, SparseMatrix):
+        return x.moved(to_host)  # type: ignore[return-value]
     if is_device_array(x):
         return _to_cupy(x).get()
     return _detached(x).cpu().numpy() if _is_tensor(x) else np.asarray(x)
@@ -40,7 +48,7 @@ def off_device(x: object) -> Any:
 
 def array_module(array: object) -> ModuleType:
     """``cupy`` for a CuPy array, else ``numpy``."""
-    return sys.modules["cupy"] if _is_cupy(array) else np
+    return sys.modules["cupy"] if _is_cupy(stored_values(array)) else np
 
 
 def count_each(indices: NDArray[np.integer], size: int) -> Integers:
@@ -53,13 +61,15 @@ def count_each(indices: NDArray[np.integer], size: int) -> Integers:
 
 def device_of(array: Any) -> AbstractContextManager:
     """A context in which new arrays lie on the same GPU as ``array``."""
-    return array.device if _is_cupy(array) else nullcontext()
+    return array.device if _is_cupy(stored_values(array)) else nullcontext()
 
 
 def on_current_gpu(array: np.ndarray) -> np.ndarray:
     """A NumPy or CuPy array on the current GPU, copied only if it lies elsewhere."""
     import cupy
 
+    if isinstance(array, SparseMatrix):
+        return array.moved(on_current_gpu)
     if not _is_cupy(array) or array.device == cupy.cuda.Device():
         return cupy.asarray(array)
     # Each GPU has its own stream, and CuPy orders nothing between the two. The source must be complete
@@ -76,6 +86,8 @@ def as_array(x: Any, name: str) -> np.ndarray:
     """``x`` as a dense NumPy or CuPy array, on its own device and with every value intact."""
     if type(x) is np.ndarray:
         return x
+    if _is_cupy_sparse(x):
+        x = x.get()
     if is_device_array(x):
         return _to_cupy(x)
     if sparse.issparse(x):
@@ -115,6 +127,10 @@ def _fill_masked(x: np.ma.MaskedArray) -> np.ndarray:
 
 def _is_cupy(x: object) -> bool:
     return isinstance(x, getattr(sys.modules.get("cupy"), "ndarray", ()))
+
+
+def _is_cupy_sparse(x: object) -> bool:
+    return "cupyx.scipy.sparse" in sys.modules and sys.modules["cupyx.scipy.sparse"].issparse(x)
 
 
 def _is_tensor(x: object) -> bool:

@@ -11,15 +11,16 @@ import narwhals as nw
 import numpy as np
 from narwhals import dependencies
 
-from gputree.data.arrays import array_module, as_array, has_large_values
+from gputree.data.arrays import array_module, as_array, has_large_values, is_sparse
 from gputree.data.series import Values, read_array, read_series
+from gputree.data.sparse import read_sparse
 
 _TALL = 20_000  # from this many rows on, a call per column costs less than gathering columns into blocks
 _FLOAT32_NAME = re.compile(r"[fF]loat(16|32)|float\b")  # Arrow's names are "float" and "halffloat"
 
 
 class Input:
-    """A 2-D NumPy or CuPy array that is read column by column. Frames and records are its subclasses.
+    """A 2-D array or a SparseMatrix that is read column by column. Frames and records are its subclasses.
 
     Attributes
     ----------
@@ -172,6 +173,8 @@ def as_input(X: object) -> Input:
         data = X
     elif isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
         data = Records.of(X, "X")
+    elif is_sparse(X) and np.ndim(X) == 2:
+        data = Input(read_sparse(X), "X")
     else:
         data = (None if type(X) is np.ndarray else as_frame(X, "X")) or Input(as_array(X, "X"), "X")
     shape = data.shape

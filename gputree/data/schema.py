@@ -14,6 +14,8 @@ from gputree.data.columns import NUMBER, Column, learn_column
 from gputree.data.floats import narrowed, refuse_infinite, to_floats, widened
 from gputree.data.inputs import Frame, Input, as_input
 from gputree.data.names import align
+from gputree.data.sparse import count_missing, encode_sparse, refuse_infinite_entries
+from gputree.data.sparse_matrix import SparseMatrix
 from gputree.data.text import numerals_error
 from gputree.memory import require_host_memory
 from gputree.typing import Integers, Reals
@@ -178,7 +180,8 @@ def learn_schema(X: object, categorical_features: object = "from_dtype") -> tupl
     -------
     matrix : NumPy or CuPy array of shape (n_rows, n_features)
         Native, aligned, C- or F-contiguous float32 or float64, on X's device. NaN is missing, and a
-        category is its code. It may be X's own memory, so never write to it.
+        category is its code. It may be X's own memory, so never write to it. A sparse X gives a
+        ``SparseMatrix``, which may stand for the array in all the code that follows.
     schema : Schema
     """
     data = as_input(X)
@@ -207,6 +210,8 @@ def learn_schema(X: object, categorical_features: object = "from_dtype") -> tupl
 def empty_columns(matrix: Reals) -> frozenset[int]:
     """The positions of the columns that hold only NaN."""
     with device_of(matrix):
+        if isinstance(matrix, SparseMatrix):
+            return frozenset(np.flatnonzero(count_missing(matrix) == len(matrix)).tolist())
         suspects = np.flatnonzero(np.isnan(to_host(matrix[:64])).all(axis=0)).tolist()
         return frozenset(j for j in suspects if not bool((matrix[:, j] == matrix[:, j]).any()))
 
@@ -218,13 +223,17 @@ def _encode(
     check_finite: bool,
 ) -> Reals:
     """The float matrix. ``special`` columns, and all that are not numbers, go through ``encode_column``."""
+    matrix: Any
     with device_of(data.data):
-        if special or isinstance(data, Frame) or data.data.dtype.kind not in "biufc":
+        if isinstance(data.data, SparseMatrix):
+            matrix = encode_sparse(data.data, data.label, special, encode_column)
+        elif special or isinstance(data, Frame) or data.data.dtype.kind not in "biufc":
             matrix = _assemble(data, special, encode_column)
         else:
             matrix = to_floats(data.data, data.label)
         if check_finite:
-            refuse_infinite(matrix, data.label)
+            refuse = refuse_infinite_entries if isinstance(matrix, SparseMatrix) else refuse_infinite
+            refuse(matrix, data.label)
     return matrix
 
 

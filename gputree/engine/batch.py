@@ -95,6 +95,9 @@ class Batch(NamedTuple):
 
     def missing_sides(self, picks: Picks) -> tuple[Missing, ...]:
         """The ways to place the missing rows that must be tried."""
-        if not picks.may_be_missing:
+        return self.sides_of_missing(picks.may_be_missing)
+
+    def sides_of_missing(self, may_be_missing: bool) -> tuple[Missing, ...]:
+        if not may_be_missing:
             return (Missing.RIGHT,)
         return (Missing.IGNORED,) if self.ignores_missing else (Missing.RIGHT, Missing.LEFT)

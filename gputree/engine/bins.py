@@ -3,36 +3,37 @@
 import numpy as np
 
 from gputree.backends.base import MISSING_ORDINAL, SLOT_MASK, Backend
+from gputree.data import to_host
 from gputree.engine.codes import Codes, code_type
-from gputree.typing import Array, Floats, Integers, Mask
+from gputree.typing import Array, ArrayModule, Floats, Integers, Mask
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 2**12, 2**17
 
 
-def _quantile_ends(backend: Backend, ordinals: Integers, n_bins: int) -> Integers:
+def quantile_ends(xp: ArrayModule, value_ends: Integers, n_bins: int) -> Integers:
     """Where each bin ends in a sorted column of more than ``n_bins`` distinct values, as a host array.
 
-    Bins end at quantiles of the rows, after the last row of the quantile's value. A *heavy* value, such as
-    the zero of a mostly-zero column, holds several quantiles but can end only one bin. So it gets a bin to
-    itself, and the quantiles are taken again among the other rows, for the bins that are left.
+    ``value_ends`` has where the rows of each value end. Bins end at quantiles of the rows, after the last row
+    of the quantile's value. A *heavy* value, such as the zero of a mostly-zero column, holds several
+    quantiles but can end only one bin. So it gets a bin to itself, and the quantiles are taken again among
+    the other rows, for the bins that are left.
     """
-    xp = backend.xp
+    edges, n_rows = xp.concatenate([xp.zeros(1, dtype=np.int64), value_ends]), int(value_ends[-1])
     heavy_starts = heavy_stops = np.zeros(0, dtype=np.int64)
-    fixed_ends = np.array([len(ordinals)])
+    fixed_ends = np.array([n_rows])
     while True:
         n_parts = n_bins - len(fixed_ends) + 1
         # Take the quantiles among the light rows, then step over the heavy rows before each.
         skipped = np.concatenate([[0], (heavy_stops - heavy_starts).cumsum()])
-        among_light = (np.arange(1, n_parts) * (len(ordinals) - skipped[-1]) - 1) // n_parts
+        among_light = (np.arange(1, n_parts) * (n_rows - skipped[-1]) - 1) // n_parts
         positions = among_light + skipped[(heavy_starts - skipped[:-1]).searchsorted(among_light, "right")]
-        quantiles = ordinals.take(backend.put(positions))
-        stops = backend.get(xp.searchsorted(ordinals, quantiles, side="right"))
+        stops = to_host(edges.take(xp.searchsorted(edges, xp.asarray(positions), side="right")))
         ends = np.sort(np.concatenate([fixed_ends, stops]))
         # A value that ends two bins is heavy.
         repeated = np.unique(ends[1:][ends[1:] == ends[:-1]])
         if not len(repeated):
             return ends
-        starts = backend.get(xp.searchsorted(ordinals, ordinals.take(backend.put(repeated - 1))))
+        starts = to_host(edges.take(xp.searchsorted(edges, xp.asarray(repeated)) - 1))
         heavy_starts, heavy_stops = np.union1d(heavy_starts, starts), np.union1d(heavy_stops, repeated)
         fixed_ends = np.union1d(fixed_ends, np.concatenate([starts[starts > 0], repeated]))
 
@@ -69,14 +70,11 @@ class Bins:
             ordinals = ordinals[: backend.counts(ordinals < MISSING_ORDINAL)[0]]
             if not len(ordinals):
                 return 0, True
-            is_last = ordinals[1:] != ordinals[:-1]
-            lossless = backend.counts(is_last)[0] < max_bins
-            if lossless:
-                ends = xp.concatenate(
-                    [xp.flatnonzero(is_last) + 1, xp.full(1, len(ordinals), dtype=np.int64)]
-                )
-            else:
-                ends = backend.put(_quantile_ends(backend, ordinals, max_bins))
+            is_last = xp.ones(len(ordinals), dtype=bool)
+            is_last[:-1] = ordinals[1:] != ordinals[:-1]
+            ends = xp.flatnonzero(is_last) + 1
+            if not (lossless := len(ends) <= max_bins):
+                ends = backend.put(quantile_ends(xp, ends, max_bins))
             bins = backend.segments(xp.diff(ends, prepend=0), len(ordinals))
             by_column[column][slots[: len(ordinals)]] = bins.spread(xp.arange(len(ends)).astype(own_type))
             for side, position in enumerate((bins.starts, ends - 1)):

@@ -128,7 +128,7 @@ class CategoricalColumns(CodedColumns):
         own, missing_codes = backend.put(features), backend.put(n_categories[features].astype(X.dtype))
 
         def fill(rows: slice) -> None:
-            matrix[rows] = backend.xp.fmin(X[rows].T[own].T, missing_codes)
+            matrix[rows] = backend.xp.fmin(X[rows, own], missing_codes)
 
         backend.map(fill, backend.chunks(*matrix.shape))
         self.codes = Codes(backend, matrix, n_categories[features], has_gaps[features])

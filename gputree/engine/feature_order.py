@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputree.backends.base import Backend
+from gputree.backends.base import Backend, even_slices
 from gputree.portable_math import mix
 from gputree.typing import Floats, Hashes, Int32s, Integers
 
@@ -21,9 +21,12 @@ _GAIN_BITS_DROPPED = 16
 def _permutations(n_features: int) -> tuple[Integers, Int32s]:
     """The feature at each (place, permutation), and the place of each (feature, permutation)."""
     count = min(max(2**18 // n_features, 8), 256)
-    hashes = mix(np.zeros(1, dtype=np.uint64), np.arange(n_features * count)).reshape(count, n_features)
-    features = hashes.argsort(axis=1)
-    return features.T.copy(), features.argsort(axis=1).astype(np.int32).T.copy()
+    features, places = (np.empty((n_features, count), dtype=dtype) for dtype in (np.int64, np.int32))
+    for part in even_slices(count, 2**18 // n_features):  # a sparse matrix may have millions of features
+        salts = np.arange(part.start * n_features, part.stop * n_features).reshape(-1, n_features)
+        features[:, part] = mix(np.zeros(1, dtype=np.uint64), salts).argsort(axis=1).T
+        np.put_along_axis(places[:, part], features[:, part], np.arange(n_features)[:, None], axis=0)
+    return features, places
 
 
 class Draw(NamedTuple):
@@ -48,6 +51,12 @@ class FeatureOrder:
 
     def features_at(self, draw: Draw, turns: Integers) -> Integers:
         return self._features.take((draw.start + turns) % self.n_features * self._count + draw.permutation)
+
+    def turns(self, draw: Draw, features: Integers) -> Integers:
+        """The inverse of ``features_at``."""
+        turns = self._places.take(features * np.int64(self._count) + draw.permutation) - draw.start
+        turns += (turns >> 63) & self.n_features
+        return turns
 
     def keys(self, draw: Draw, features: Integers, gains: Floats, loss: Floats | None) -> Integers:
         """One integer for each (pick, node), the greatest of which marks the node's winner; -1 for NO_GAIN.

@@ -19,6 +19,7 @@ from gputree.engine.repeats import on_distinct_rows
 from gputree.engine.settings import Settings
 from gputree.engine.sources import open_sources
 from gputree.engine.sources.base import Cuts, with_categories
+from gputree.engine.sparse.splitter import SparseSplitter
 from gputree.engine.splitter import Splitter
 from gputree.engine.surrogates import add_surrogates
 from gputree.engine.table import Table
@@ -74,7 +75,10 @@ class _Growth:
         if settings.monotonic is not None:
             self.monotonic = self.backend.put(np.array(settings.monotonic, dtype=np.int8))
         self.sources = open_sources(table, roots, settings)
-        self.splitter = Splitter(table, self.sources, settings)
+        if table.sparse_columns is None:
+            self.splitter = Splitter(table, self.sources, settings)
+        else:
+            self.splitter = SparseSplitter(table, self.sources, settings, len(roots))
         self.record = Record(self.backend, settings.n_rules(table.n_features))
         self.budget: LeafBudget | None = None
 
@@ -99,7 +103,8 @@ class _Growth:
         if self.settings.max_leaf_nodes is not None:
             self.budget = LeafBudget(level, self.settings.max_leaf_nodes)
             queue = self.budget.root_queue
-        tree = None if self.leaf_rows is None else self.xp.arange(len(self.roots))
+        needs_trees = self.leaf_rows is not None or self.table.sparse_columns is not None
+        tree = self.xp.arange(len(self.roots)) if needs_trees else None
         units = Units() if self.table.is_binned else None
         return level._replace(nodes=NodeState(level.nodes.seed, units=units, queue=queue, tree=tree))
 
@@ -153,8 +158,7 @@ class _Growth:
             if self._worth_dropping(frontier):
                 self._close(frontier.level, ~frontier.is_open)
                 frontier = frontier.without_closed_nodes()
-        for source in self.sources:
-            source.advance(frontier)
+        self.splitter.advance(frontier)
         level, nodes, settings = frontier.level, frontier.level.nodes, self.settings
         numbers, ignores_missing = self.xp.arange(level.segments.count), settings.missing == "surrogate"
         batch = Batch(frontier.scorer, level.rows, nodes.seed, numbers, None, ignores_missing, self.monotonic)
@@ -193,7 +197,7 @@ class _Growth:
             return False
         closed, segments = ~frontier.is_open, frontier.level.segments
         n_nodes, n_slots = self.backend.counts(closed, segments.sizes * closed)
-        return (n_slots + 3 * n_nodes) * self.table.n_features > segments.length + 4000
+        return (n_slots + 3 * n_nodes) * self.table.n_dense_features > segments.length + 4000
 
     def _rules(self, feature: Integers, cuts: Cuts) -> Rules:
         rules = Rules.blank(self.xp, self.record.n_rules, len(feature))
@@ -219,7 +223,7 @@ class _Growth:
             rules.missing_left[:] = scorer.channels.of_nodes.sums[0] > 0
             wanted = has_default = is_split
         mimicking = batch._replace(scorer=scorer, ignores_missing=True, monotonic=None)
-        rules = add_surrogates(self.sources, mimicking, rules, wanted, self.monotonic)
+        rules = add_surrogates(self.splitter, mimicking, rules, wanted, self.monotonic)
         if table.has_missing:
             goes_left = rules.fall_back(backend, *where, goes_left, decided)
         return rules, goes_left, has_default

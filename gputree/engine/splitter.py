@@ -3,7 +3,7 @@
 import numpy as np
 
 from gputree.backends.gains import NO_GAIN
-from gputree.engine.batch import Batch
+from gputree.engine.batch import Batch, Frontier
 from gputree.engine.feature_order import Draw, FeatureOrder
 from gputree.engine.settings import Settings
 from gputree.engine.sources.base import Cuts, Source
@@ -21,6 +21,11 @@ class Splitter:
         self.sources, self.order = sources, FeatureOrder(table.backend, table.n_features)
         self.X = table.X
         self.n_features, self.n_drawn = table.n_features, settings.max_features or table.n_features
+
+    def advance(self, frontier: Frontier) -> None:
+        """Move on to the level that is to be searched next."""
+        for source in self.sources:
+            source.advance(frontier)
 
     def find(self, batch: Batch, is_open: Mask) -> tuple[Integers, Cuts]:
         """Each node's feature and its cut, whose gain is NO_GAIN where the node has no split."""

@@ -13,30 +13,38 @@ from gputree.engine.sources.categories import CategorySource, Divisions
 from gputree.engine.sources.grouped import Found
 from gputree.engine.sources.guard import MAX_UNGUARDED
 from gputree.engine.sources.scan import ScanSource
+from gputree.engine.sparse.splitter import SparseSplitter
+from gputree.engine.sparse.surrogates import SparseThresholds
+from gputree.engine.splitter import Splitter
 from gputree.model.rules import UNDEFINED, Rules
 from gputree.typing import Floats, Int8s, Integers, Mask
 
 
 def add_surrogates(
-    sources: list[Source], batch: Batch, rules: Rules, wanted: Mask, monotonic: Int8s | None
+    splitter: Splitter, batch: Batch, rules: Rules, wanted: Mask, monotonic: Int8s | None
 ) -> Rules:
     """Fill in the surrogates of the wanted nodes, best first. The batch scores agreement with the splits."""
-    xp, nodes, totals = batch.backend.xp, batch.nodes, batch.scorer.channels.of_nodes
-    gains = xp.empty((len(nodes), sources[0].table.n_features))
-    mimics = [_Categories(own) if isinstance(own, CategorySource) else _Thresholds(own) for own in sources]
-    for mimic in mimics:
-        mimic.fill_gains(batch, gains.T)
-    gains[nodes, rules.feature[0]] = NO_GAIN
+    xp, totals = batch.backend.xp, batch.scorer.channels.of_nodes
+    mimics: list[_Categories | _Thresholds | SparseThresholds] = [
+        _Categories(own) if isinstance(own, CategorySource) else _Thresholds(own) for own in splitter.sources
+    ]
+    if isinstance(splitter, SparseSplitter):
+        mimics.append(SparseThresholds(splitter, len(rules.feature), wanted, monotonic))
+    offers = [mimic.offers(batch) for mimic in mimics]
+    features = xp.concatenate([xp.broadcast_to(own, gains.shape) for own, gains in offers], dtype=np.int32)
+    gains = xp.concatenate([gains for _, gains in offers])
+    del offers
+    xp.copyto(gains, NO_GAIN, where=features == rules.feature[0])
     if monotonic is not None:  # through a surrogate, a constrained feature could push the wrong way
-        gains[:, monotonic != 0] = NO_GAIN
+        xp.copyto(gains, NO_GAIN, where=monotonic.take(features) != 0)
     heavier_side = real(totals.weight + abs(totals.sums[0]))  # what a rule that ignores X would gain
     for rank in range(1, len(rules.feature)):
-        feature = gains.argmax(axis=1)
-        gain = gains[nodes, feature]
+        gain = gains.max(axis=0)
+        feature = xp.where(gains == gain, features, splitter.n_features).min(axis=0).astype(np.int64)
         wanted = wanted & (gain > heavier_side)
         if not bool(wanted.any()):
             break
-        gains[nodes, feature] = NO_GAIN
+        xp.copyto(gains, NO_GAIN, where=features == feature)
         rules.feature[rank] = xp.where(wanted, feature, UNDEFINED)
         rules.threshold[rank] = xp.where(wanted, np.nan, UNDEFINED)
         rules.agreement[rank] = xp.where(wanted, gain / (2 * totals.weight), 0.0)
@@ -51,10 +59,10 @@ class _Thresholds:
     def __init__(self, source: Source) -> None:
         self.source = ScanSource(source.table, source.sorted, source.settings)
 
-    def fill_gains(self, batch: Batch, gains: Floats) -> None:
-        """Fill this source's lines of ``gains`` (features, nodes)."""
-        for picks in self.source.parts(batch, None):
-            gains[picks.features[:, 0]] = self.source.best_gains(batch, picks)
+    def offers(self, batch: Batch) -> tuple[Integers, Floats]:
+        """Features, in a shape that broadcasts to that of their gains: (any number, nodes)."""
+        gains = [self.source.best_gains(batch, picks) for picks in self.source.parts(batch, None)]
+        return self.source.columns.every.features, batch.backend.xp.concatenate(gains)
 
     def complete(self, batch: Batch, rules: Rules, rank: int, feature: Integers, wanted: Mask) -> Rules:
         """Complete the rules of the wanted nodes whose feature is one of this source's."""
@@ -82,9 +90,9 @@ class _Categories:
     def __init__(self, source: CategorySource) -> None:
         self.source = source
 
-    def fill_gains(self, batch: Batch, gains: Floats) -> None:
+    def offers(self, batch: Batch) -> tuple[Integers, Floats]:
         source, xp = self.source, batch.backend.xp
-        features = source.columns.every.features[:, 0]
+        gains = xp.full((source.columns.count, len(batch.nodes)), NO_GAIN)
 
         def divide(groups: Groups) -> tuple[Found, Divisions]:
             by_pair, pairs, totals = groups.by_pair, groups.pairs, batch.scorer.channels.named(groups.totals)
@@ -97,7 +105,7 @@ class _Categories:
                     source.columns.codes.missing_code.take(pairs.column) > MAX_UNGUARDED
                 )
                 doubled -= (totals.weight / xp.sqrt(real(totals.n_rows))).astype(np.int64) * is_guarded
-            gain = gains[features.take(pairs.column), pairs.node] = real(by_pair.sum(doubled))
+            gain = gains[pairs.column, pairs.node] = real(by_pair.sum(doubled))
             goes_left = (lead > 0) | ((lead == 0) & by_pair.spread(by_pair.sum(lead) > 0))
             divisions = Divisions.of(groups, gain, xp.zeros(by_pair.count, dtype=bool), goes_left)
             # A category is not listed if the split's feature is missing in all its rows.
@@ -105,12 +113,12 @@ class _Categories:
                 codes=xp.where(totals.weight > 0, divisions.codes, -1)
             )
 
-        gains[features] = NO_GAIN
         self._found = [
             found
             for picks in source.parts(batch, None)
             for found in source.map_groups(divide, batch, picks, as_grid=False, from_kept=False)
         ]
+        return source.columns.every.features, gains
 
     def complete(self, batch: Batch, rules: Rules, rank: int, feature: Integers, wanted: Mask) -> Rules:
         xp, features, listings = batch.backend.xp, self.source.columns.every.features, []

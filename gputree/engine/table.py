@@ -7,10 +7,14 @@ import copy
 import numpy as np
 
 from gputree.backends.base import Backend
+from gputree.data.sparse import count_missing
+from gputree.data.sparse_matrix import SparseMatrix
 from gputree.engine.bins import Bins, estimate_values
 from gputree.engine.columns import BinnedColumns, CategoricalColumns, ColumnSet
+from gputree.engine.footprint import count_dense_features
 from gputree.engine.repeats import Repeats, find_repeats
 from gputree.engine.settings import Settings
+from gputree.engine.sparse.columns import SparseColumns
 from gputree.typing import Array, Floats, Integers, Mask
 
 _NARROW = 32
@@ -27,7 +31,8 @@ class Table:
     """X, with each feature in exactly one of ``column_sets``, none of which is empty.
 
     With ``max_bins``, all the ordered features are binned. Without it only those of few values are:
-    their histograms give the exact search's gains, and they need no sorting.
+    their histograms give the exact search's gains, and they need no sorting. The ordered features of a
+    sparse X are in no set, but in ``sparse_columns``.
 
     Parameters
     ----------
@@ -54,6 +59,8 @@ class Table:
         self._settings, self._has_gaps = settings, has_gaps
         self._stays_sorted = settings.keeps_columns_sorted(self.n_features, backend.tuning)
         self.column_sets: list[ColumnSet] = []
+        self.sparse_columns: SparseColumns | None = None
+        self.n_dense_features = count_dense_features(X, n_categories)
         self.repeats = self._find_repeats()
         """If not None, trees grow on ``of_distinct_rows``, and this table has no sets of its own."""
         if self.repeats is None:
@@ -65,7 +72,11 @@ class Table:
     def _find_repeats(self) -> Repeats | None:
         """The repeats of X, if its distinct rows are few enough to be searched through histograms alone."""
         settings = self._settings
-        if not self.backend.tuning.uses_host_memory or settings.missing != "learn":
+        if (
+            not self.backend.tuning.uses_host_memory
+            or settings.missing != "learn"
+            or isinstance(self.X, SparseMatrix)
+        ):
             return None
         if self.n_features > _MOST_REPEATING_COLUMNS or (repeats := find_repeats(list(self.X.T))) is None:
             return None
@@ -91,7 +102,11 @@ class Table:
     def _add_sets(self, n_categories: Integers, weights: Floats | None, reused: bool) -> None:
         backend, settings = self.backend, self._settings
         ordered = np.flatnonzero(n_categories == 0)
-        if self.is_binned and settings.max_bins:
+        if isinstance(self.X, SparseMatrix):
+            self.sparse_columns = SparseColumns(
+                backend, self.X, n_categories == 0, settings.max_bins, weights
+            )
+        elif self.is_binned and settings.max_bins:
             rows = None if weights is None or bool(weights.all()) else backend.xp.flatnonzero(weights)
             self._add(self._binned(ordered, settings.max_bins, rows))
         elif len(ordered := self._without_few_valued(ordered)):
@@ -149,6 +164,8 @@ class Table:
 
     def _features_with_gaps(self) -> Mask:
         backend, xp = self.backend, self.backend.xp
+        if isinstance(self.X, SparseMatrix):
+            return count_missing(self.X) > 0
         is_missing = xp.isnan(self.X.T)
         if not bool(is_missing.any()):
             return np.zeros(self.n_features, dtype=bool)

@@ -21,6 +21,7 @@ from gputree.backends.devices import check_device, run_fit, run_predict
 from gputree.data import Schema, encode_weights, learn_schema, to_host
 from gputree.data.arrays import device_of
 from gputree.data.schema import empty_columns
+from gputree.data.sparse_matrix import stored_values
 from gputree.estimators.exporting import Exports
 from gputree.estimators.parameters import SharedParameters
 from gputree.estimators.persistence import Persistent
@@ -136,7 +137,10 @@ class Model(SharedParameters, Exports, Persistent, BaseEstimator):
         matrix, known = fresh.X, self._fit_record.schema
         if fresh.schema != known:
             matrix = known.encode(X, owner=type(self).__name__)
-            if np.isnan(to_host(matrix)).sum() > np.isnan(to_host(fresh.X)).sum():
+            if (
+                np.isnan(to_host(stored_values(matrix))).sum()
+                > np.isnan(to_host(stored_values(fresh.X))).sum()
+            ):
                 raise ValueError(
                     "X has categories that the first fit did not see, which warm_start cannot add."
                 )

@@ -42,7 +42,9 @@ class TreeSize:
     ) -> TreeSize:
         n_leaves = min(n_rows // settings.min_samples_leaf + 1, 2 ** min(settings.max_depth or 31, 31))
         bytes_each = _NODE_BYTES * settings.n_rules(table.n_features) + 8 * n_outputs * n_classes
-        working_bytes = tree_bytes(table.backend, n_rows, table.n_features, n_outputs, settings)
+        working_bytes = tree_bytes(
+            table.backend, table.X, table.n_dense_features, n_rows, n_outputs, settings
+        )
         return cls(n_rows, working_bytes, 2 * n_leaves * bytes_each)
 
 

@@ -42,7 +42,7 @@ class Problem:
         n_rows, n_columns = self.X.shape
         if n_rows > MAX_SLOTS:
             raise ValueError(f"X has {n_rows} rows, and at most {MAX_SLOTS} are supported.")
-        needed = fit_bytes(backend, n_rows, n_columns, len(self.targets), settings, reused)
+        needed = fit_bytes(backend, self.X, self.schema.n_categories, len(self.targets), settings, reused)
         is_moved = not backend.holds(self.X)
         backend.require_memory(
             needed + is_moved * self.X.nbytes, f"Fitting {n_rows} rows of {n_columns} columns"

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
-from scipy import sparse
 
 from gputree.data import is_device_array, learn_schema, to_host
 
@@ -70,8 +69,6 @@ def test_a_fit_array_is_not_copied(dtype, order):
         np.ndarray.tolist,
         np.matrix,
         np.ma.array,
-        sparse.csr_matrix,
-        sparse.coo_array,
         Tensor,
         pd.DataFrame,
     ],
@@ -169,7 +166,6 @@ def test_infinity_is_found_among_nan_and_huge_values(n_rows, order, infinity):
         (np.array([[1.0], [{"a": 1}]], object), TypeError, "argument must be .* string.* number"),
         (np.array([[1.5, "a"], [2.5, "b"]]), ValueError, "Column 0 of X holds numbers written as text"),
         ([[1.5], ["?"]], ValueError, r"Column 0 of X mixes numbers with text, such as '\?'"),
-        (sparse.coo_array((10**7, 10**7)), MemoryError, r"sparse X dense needs 727\.6 TiB"),
     ],
 )
 def test_bad_input_is_named(X, error, message):

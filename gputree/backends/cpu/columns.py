@@ -5,8 +5,10 @@ import sys
 import numpy as np
 
 from gputree.backends.base import MISSING_ORDINAL, SLOT_MASK, even_slices
+from gputree.backends.cpu.sparse import flat_view
 from gputree.backends.cpu.threads import BLOCK_CELLS, Workers
 from gputree.backends.segments import Segments
+from gputree.data.sparse_matrix import SparseMatrix
 from gputree.typing import Array, Int32s, Integers
 
 _SORT_BITS = 15
@@ -21,6 +23,8 @@ def ordinals_of(cells: Integers) -> Int32s:
 
 def flattened(X: Array) -> tuple[Array, int, int]:
     """A contiguous matrix as a vector, with the steps between its rows and between its columns."""
+    if isinstance(X, SparseMatrix):
+        return flat_view(X), X.shape[1], 1
     return (X.reshape(-1), X.shape[1], 1) if X.flags.c_contiguous else (X.T.reshape(-1), 1, len(X))
 
 
@@ -54,7 +58,7 @@ def _sort_doubles(keys: Integers, out: Integers) -> None:
 
 def by_column(workers: Workers, X: Array) -> Array:
     """X in column order. Copying in blocks is several times faster than ``np.asfortranarray``."""
-    if X.flags.f_contiguous:
+    if isinstance(X, SparseMatrix) or X.flags.f_contiguous:
         return X
     result = np.empty(X.shape, dtype=X.dtype, order="F")
     blocks = even_slices(len(X), max(BLOCK_CELLS // X.shape[1], 64))

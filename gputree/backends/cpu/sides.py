@@ -46,7 +46,7 @@ class SideTable(NamedTuple):
         """Whether these values go left, each in its node, or all in a slice of one node."""
         index = np.fmin(x, self.width[nodes]).astype(np.int64)
         index += self.start[nodes]
-        return self.goes_left.take(index)
+        return self.goes_left.take(index, mode="clip")  # a node with no split may hold any numbers
 
 
 def sides(
@@ -55,11 +55,11 @@ def sides(
     """Whether each slot's row goes left. With no ``table``, thresholds decide everything."""
     flat, row_step, column_step = flattened(X)
     offsets, thresholds = np.maximum(rules.feature[0], 0) * column_step, rules.threshold[0]
-    goes_left = np.empty(segments.length, dtype=bool)
+    goes_left, is_dense = np.empty(segments.length, dtype=bool), isinstance(flat, np.ndarray)
 
     def decide(nodes: slice, slots: slice) -> None:
         own_rows, left = rows[slots] if row_step == 1 else rows[slots] * row_step, goes_left[slots]
-        is_one_node, sizes = nodes.stop - nodes.start == 1, segments.sizes[nodes]
+        is_one_node, sizes = is_dense and nodes.stop - nodes.start == 1, segments.sizes[nodes]
         if is_one_node:
             x, threshold = flat[offsets[nodes.start] :].take(own_rows), thresholds[nodes]
             if table is not None and np.isnan(threshold[0]):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gputree.backends.cuda.structs import DTYPES, FOLDER, Struct, declarations
+from gputree.data.sparse_matrix import SparseMatrix
 from gputree.typing import Array, ArrayModule
 
 OPTIONS = ("--std=c++17", "--fmad=false")
@@ -74,9 +75,14 @@ def c_type(array: Array) -> str:
 
 
 def matrix(X: Array) -> Struct:
-    """A matrix in either order."""
-    data, row_step, column_step = (X, X.shape[1], 1) if X.flags.c_contiguous else (X.T, 1, len(X))
-    return Struct("Matrix", data=data, n_rows=len(X), row_step=row_step, column_step=column_step)
+    """A matrix in either order, or a sparse one."""
+    keys = row_starts = None
+    if isinstance(X, SparseMatrix):
+        data, row_step, column_step, keys, row_starts = X.values, X.shape[1], 1, X.keys, X.row_starts
+    else:
+        data, row_step, column_step = (X, X.shape[1], 1) if X.flags.c_contiguous else (X.T, 1, len(X))
+    steps = {"row_step": row_step, "column_step": column_step}
+    return Struct("Matrix", data=data, keys=keys, row_starts=row_starts, n_rows=len(X), **steps)
 
 
 def blocks(count: int, size: int = TILE) -> int:

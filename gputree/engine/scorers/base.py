@@ -11,6 +11,7 @@ from gputree.backends.channels import Channels
 from gputree.backends.gains import Limits, Missing
 from gputree.backends.segments import Segments
 from gputree.engine.groups import Groups
+from gputree.engine.scorers.entries import EntryCuts, EntryPairs
 from gputree.typing import Floats, Int8s, Integers, Mask
 
 
@@ -50,6 +51,12 @@ class Scorer(ABC):
     @abstractmethod
     def masks(self, goes_left: Mask, ignored: Mask | None, directions: Int8s | None) -> Floats:
         """(masks, nodes): the gain of each line of ``goes_left`` (masks, slots), less the ignored rows."""
+
+    @abstractmethod
+    def entry_cuts(
+        self, pairs: EntryPairs, cuts: EntryCuts, missing: Missing, directions: Int8s | None
+    ) -> Floats:
+        """(cuts,): the gains of cuts of sparse columns. There is one of the ``directions`` for each cut."""
 
     @abstractmethod
     def prefixes(self, groups: Groups, order: Integers) -> Floats:

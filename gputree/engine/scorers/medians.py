@@ -14,6 +14,7 @@ from gputree.backends.segments import Segments
 from gputree.engine.groups import Groups, ends_a_group
 from gputree.engine.node_state import take_nodes
 from gputree.engine.scorers.base import Scorer
+from gputree.engine.scorers.entries import EntryCuts, EntryPairs
 from gputree.engine.scorers.ranges import Ranges, reach_weights, running_sums
 from gputree.typing import Floats, Int8s, Int32s, Integers, Mask
 
@@ -157,6 +158,39 @@ class MedianScorer(Scorer):
         return self.scan(
             self.backend.sort_segments(self.segments, ordinals), Missing.IGNORED, directions, False
         )
+
+    def entry_cuts(
+        self, pairs: EntryPairs, cuts: EntryCuts, missing: Missing, directions: Int8s | None
+    ) -> Floats:
+        """The entries are followed by all the slots of their nodes. A range that runs backwards takes its
+        rows away, so the side with the zeros is the node less some entries.
+        """
+        xp, by_pair, nodes = self.backend.xp, pairs.by_pair, self.segments
+        first, stop = nodes.starts.take(pairs.node), nodes.ends.take(pairs.node)
+        lowest = int(first.min())
+        slots = xp.concatenate([pairs.slots, xp.arange(lowest, int(stop.max()))])
+        first, stop = first + (by_pair.length - lowest), stop + (by_pair.length - lowest)
+        present = by_pair.ends  # missing rows that go right are like any others
+        if missing != Missing.RIGHT and pairs.is_missing is not None:
+            present = present - by_pair.sum(pairs.is_missing)
+        ignored_from = present if missing == Missing.IGNORED else by_pair.ends
+        wholes = Ranges(xp.stack([first, by_pair.ends]), xp.stack([stop, ignored_from]))
+
+        first, stop, start, present, end, ignored_from = (
+            own.take(cuts.pair) for own in (first, stop, by_pair.starts, present, by_pair.ends, ignored_from)
+        )
+        zeros_go_right = (
+            xp.zeros(len(first), dtype=bool) if cuts.zeros_go_right is None else cuts.zeros_go_right
+        )
+        cut, middle = cuts.position, xp.where(zeros_go_right, first, stop)
+        left = Ranges(
+            xp.stack([first, xp.where(zeros_go_right, start, end), present]),
+            xp.stack([middle, cut, ignored_from]),
+        )
+        right = Ranges(
+            xp.stack([middle, cut, end]), xp.stack([stop, xp.where(zeros_go_right, start, end), present])
+        )
+        return self._gains(_Candidates(slots, wholes, pairs.node, cuts.pair, left, right), directions)
 
     def _of_groups(self, groups: Groups, slots: Integers, starts: Integers, stops: Integers) -> _GroupRanges:
         by_pair = groups.by_pair

@@ -1,15 +1,17 @@
 """Gains that follow from the sums of each side's channels, as all do but those of absolute error."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from gputree.backends.channels import Channels
-from gputree.backends.gains import NO_GAIN, At, Gain, GainInputs, Missing
+from gputree.backends.gains import NO_GAIN, At, ClassTerms, Gain, GainInputs, Missing, Sides
 from gputree.backends.segments import Segments
 from gputree.engine.groups import Groups
 from gputree.engine.scorers.base import Scorer
+from gputree.engine.scorers.entries import EntryCuts, EntryPairs, EntrySums
 from gputree.typing import Floats, Int8s, Integers, Mask
 
 
@@ -49,6 +51,21 @@ class SumScorer(Scorer):
         channels, segments = self.channels, self.segments
         whole = channels.totals[:, None] if ignored is None else channels.where(segments, ~ignored)
         return self.of_sums(lambda per_node: per_node, channels.where(segments, goes_left), whole, directions)
+
+    def entry_cuts(
+        self, pairs: EntryPairs, cuts: EntryCuts, missing: Missing, directions: Int8s | None
+    ) -> Floats:
+        inputs = GainInputs(self.channels, self.formula, self.limits)
+        return EntrySums(self.backend, inputs, pairs, cuts, missing).gains(self._node_terms, directions)
+
+    @cached_property
+    def _node_terms(self) -> list[tuple[ClassTerms, ClassTerms]]:
+        """Each output's class terms of each node, with all its rows on the right and with all on the left."""
+        inputs, xp = GainInputs(self.channels, self.formula), self.backend.xp
+        return [
+            inputs.summed_terms(xp, lambda per_node: per_node, output, Sides(xp.zeros_like(classes), classes))
+            for output, classes in enumerate(self.channels.of_nodes.classes)
+        ]
 
     def of_groups(self, groups: Groups, left: Integers, directions: Int8s | None = None) -> Floats:
         """(groups,): the gain of one candidate for each group, from its ``left`` sums (channels, groups)."""

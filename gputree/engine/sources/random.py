@@ -8,7 +8,7 @@ from gputree.engine.columns import Picks
 from gputree.engine.sources.base import Cuts
 from gputree.engine.sources.locating import LocatingSource
 from gputree.portable_math import mix, uniform
-from gputree.typing import Floats, Hashes, Integers
+from gputree.typing import ArrayModule, Floats, Hashes, Integers, Mask
 
 _FIRST_SALT = 2
 """Salts 0 and 1 make the children's seeds."""
@@ -16,6 +16,24 @@ _FIRST_SALT = 2
 
 def feature_seeds(node_seeds: Hashes, features: Integers) -> Hashes:
     return mix(node_seeds, features + _FIRST_SALT)
+
+
+def draw_cuts(
+    xp: ArrayModule, seeds: Hashes, low: Floats, high: Floats, n_missing: Integers | None, n_rows: Integers
+) -> tuple[Floats, Mask]:
+    """A threshold between each ``low`` and ``high``, and whether the missing rows go left.
+
+    ``n_missing`` is None if there are no missing rows to place.
+    """
+    share = uniform(seeds)
+    threshold = low * (1 - share) + high * share
+    threshold = xp.where((low <= threshold) & (threshold < high), threshold + 0.0, low + 0.0)
+    if n_missing is None:
+        return threshold, xp.zeros(threshold.shape, dtype=bool)
+    # The missing rows are set apart from all others half as often as a random row is one of them.
+    by_chance = uniform(mix(seeds, 0)) * n_rows * 2 < n_missing
+    apart = (n_missing > 0) & (by_chance | (low == high))
+    return xp.where(apart, np.inf, threshold), ((seeds & np.uint64(1)) > 0) & ~apart
 
 
 class RandomSource(LocatingSource):
@@ -42,22 +60,15 @@ class RandomSource(LocatingSource):
         is_missing = xp.isnan(x) if picks.may_be_missing else None
         low = segments.min(x if is_missing is None else xp.fmin(x, np.inf))
         high = segments.max(x if is_missing is None else xp.fmax(x, -np.inf))
-        seeds = feature_seeds(batch.seeds, picks.features)
-        share = uniform(seeds)
-        threshold = low * (1 - share) + high * share
-        threshold = xp.where((low <= threshold) & (threshold < high), threshold + 0.0, low + 0.0)
-        missing_left = saw_missing = xp.zeros(threshold.shape, dtype=bool)
-        if is_missing is not None:
-            n_missing = segments.sum(is_missing)
-            saw_missing = n_missing > 0
-        if Missing.LEFT in sides:
-            # The missing rows are set apart from all others half as often as a random row is one of them.
-            by_chance = uniform(mix(seeds, 0)) * segments.n_rows * 2 < n_missing
-            apart = saw_missing & (by_chance | (low == high))
-            threshold = xp.where(apart, np.inf, threshold)
-            missing_left = ((seeds & np.uint64(1)) > 0) & ~apart
+        n_missing = None if is_missing is None else segments.sum(is_missing)
+        seeds, n_placed = (
+            feature_seeds(batch.seeds, picks.features),
+            n_missing if Missing.LEFT in sides else None,
+        )
+        threshold, missing_left = draw_cuts(xp, seeds, low, high, n_placed, segments.n_rows)
+        saw_missing = xp.zeros(low.shape, dtype=bool) if n_missing is None else n_missing > 0
         goes_left = x <= segments.spread(threshold)
-        if Missing.LEFT in sides:
+        if is_missing is not None and Missing.LEFT in sides:
             goes_left |= is_missing & segments.spread(missing_left)
         ignored = is_missing if Missing.IGNORED in sides else None
         gain = batch.scorer.masks(goes_left, ignored, batch.directions(picks))
