@@ -124,6 +124,13 @@ class FitPasses(ABC):
     def values(self, X: Array, rows: Integers, features: Integers) -> Floats:
         """``X[rows, features]``. ``rows`` is 1-D and runs along the result's last axis."""
 
+    def node_values(self, X: Array, segments: Segments, rows: Integers, features: Integers) -> Array:
+        """``values`` of each node's own ``features`` (picks, nodes), or of (picks, 1) that all nodes share.
+
+        The result (picks, slots) may have X's own type.
+        """
+        return self.values(X, rows, features if features.shape[1] == 1 else segments.spread(features))
+
     def sides(self, X: Array, rules: Rules, segments: Segments, rows: Integers, has_gaps: bool) -> Mask:
         """Whether each slot's row goes left under its node's rules. ``has_gaps`` is False if X has no NaN."""
         if not has_gaps and not rules.category_keys.size:

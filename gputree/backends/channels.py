@@ -83,15 +83,10 @@ class Channels:
 
     def where(self, nodes: Segments, masks: Mask) -> Integers:
         """Sum up the slots in each of ``masks`` (masks, slots), into shape (channels, masks, nodes)."""
-        xp = nodes.xp
-        channels = [nodes.sum(masks)[None], *(nodes.sum(masks * values)[None] for values in self.summands)]
+        channels = [nodes.sum(masks)[None], *(nodes.sum_where(masks, own)[None] for own in self.summands)]
         if self.labels is not None:
-            weights = masks.astype(xp.int64) if self.weights is None else masks * self.weights
-            channels += [
-                xp.stack([nodes.sum_by_class(labels, masked, self.n_classes) for masked in weights], axis=1)
-                for labels in self.labels
-            ]
-        return xp.concatenate(channels)
+            channels += [nodes.sum_by_class_where(masks, own, self.weights, self.n_classes) for own in self.labels]
+        return nodes.xp.concatenate(channels)
 
 
 def stack_totals(nodes: Segments, weight: Integers | None, *others: Integers) -> Integers:

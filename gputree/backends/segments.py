@@ -6,7 +6,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from gputree.typing import ArrayModule, Int32s, Integers, Mask
+from gputree.typing import Array, ArrayModule, Floats, Int32s, Integers, Mask
 
 Value = TypeVar("Value", bound=np.generic)
 
@@ -59,6 +59,21 @@ class Segments(ABC):
     @abstractmethod
     def sum_by_class(self, labels: Int32s, weights: Integers | None, n_classes: int) -> Integers:
         """Sum the weights, or count the positions, into shape (classes, count)."""
+
+    def at_most(self, values: Array, limits: Floats) -> Mask:
+        """Whether each of the floats (..., length) is at most its segment's limit (..., count)."""
+        return values <= self.spread(limits)
+
+    def sum_where(self, masks: Mask, values: Integers) -> Integers:
+        """Sum the values (length,) at the positions of each of ``masks``."""
+        return self.sum(masks * values)
+
+    def sum_by_class_where(
+        self, masks: Mask, labels: Int32s, weights: Integers | None, n_classes: int
+    ) -> Integers:
+        """``sum_by_class`` of the positions of each of ``masks``, into shape (classes, masks, count)."""
+        masked = masks.astype(np.int64) if weights is None else masks * weights
+        return self.xp.stack([self.sum_by_class(labels, line, n_classes) for line in masked], axis=1)
 
     def running(self, values: Integers) -> Integers:
         """The sum up to and including each position, within its segment."""

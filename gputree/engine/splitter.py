@@ -80,7 +80,7 @@ class Splitter:
     def _varies(self, batch: Batch, features: Integers) -> Mask:
         """Whether each of ``features`` (turns, nodes) has two values in its node, or a missing one."""
         segments = batch.segments
-        x = batch.backend.values(self.X, batch.rows, segments.spread(features))
+        x = batch.backend.node_values(self.X, segments, batch.rows, features)
         return segments.sum(x != segments.spread(x.take(segments.starts, axis=1))) > 0
 
     def _best_keys(self, batch: Batch, draw: Draw, drawn: Integers | None, loss: Floats | None) -> Integers:

@@ -89,10 +89,10 @@ class CpuBackend(Backend):
         return mask.nonzero()[0]
 
     def gather(self, array: Array, index: Integers) -> Array:
-        if index.size <= BLOCK_CELLS:
-            return array.take(index)
-        flat, result = index.reshape(-1), np.empty(index.size, dtype=array.dtype)
         # With no bounds check, more cache misses overlap.
+        if index.size <= BLOCK_CELLS:
+            return array.take(index, mode="wrap")
+        flat, result = index.reshape(-1), np.empty(index.size, dtype=array.dtype)
         self.map(
             lambda part: array.take(flat[part], out=result[part], mode="wrap"), self.chunks(index.size, 1)
         )
@@ -102,6 +102,11 @@ class CpuBackend(Backend):
         flat, row_step, column_step = columns.flattened(X)
         index = rows * row_step + features if column_step == 1 else rows + features * column_step
         return self.gather(flat, index).astype(np.float64, copy=False)
+
+    def node_values(self, X: Array, segments: Segments, rows: Integers, features: Integers) -> Array:
+        if isinstance(X, np.ndarray) and X.flags.f_contiguous:
+            return columns.node_values(X, segments, rows, features)
+        return super().node_values(X, segments, rows, features)
 
     def sides(self, X: Array, rules: Rules, segments: Segments, rows: Integers, has_gaps: bool) -> Mask:
         table = None

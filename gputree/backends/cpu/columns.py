@@ -13,6 +13,8 @@ from gputree.typing import Array, Int32s, Integers
 
 _SORT_BITS = 15
 SORT_SLOTS = 2 ** (_SORT_BITS - 1)
+_LONG_LINE = 2**13
+"""A line of this many values is worth calls of its own, whose index stays in cache."""
 _LOW_HALF = int(sys.byteorder == "big")
 
 
@@ -26,6 +28,22 @@ def flattened(X: Array) -> tuple[Array, int, int]:
     if isinstance(X, SparseMatrix):
         return flat_view(X), X.shape[1], 1
     return (X.reshape(-1), X.shape[1], 1) if X.flags.c_contiguous else (X.T.reshape(-1), 1, len(X))
+
+
+def node_values(X: Array, segments: Segments, rows: Integers, features: Integers) -> Array:
+    """For X in column order."""
+    flat, offsets = X.T.reshape(-1), features * len(X)
+    if len(rows) < _LONG_LINE:
+        return flat.take(rows + (offsets if offsets.shape[1] == 1 else segments.spread(offsets)))
+    result = np.empty((len(features), len(rows)), dtype=X.dtype)
+    for line, own in zip(result, offsets, strict=True):
+        if len(own) == 1:
+            flat[own[0] :].take(rows, out=line, mode="wrap")
+        else:
+            index = segments.spread(own)
+            index += rows
+            flat.take(index, out=line, mode="wrap")
+    return result
 
 
 def _ordered_keys(values: Array) -> Array:

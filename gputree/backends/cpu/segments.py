@@ -5,9 +5,11 @@ from functools import cached_property
 import numpy as np
 
 from gputree.backends.segments import Segments
-from gputree.typing import Array, ArrayModule, Int32s, Integers, Mask
+from gputree.typing import Array, ArrayModule, Floats, Int32s, Integers, Mask
 
 _FEW_CELLS = 2**14
+_FEW_CLASSES = 12
+"""Up to this many classes are counted faster one at a time, as masks."""
 
 
 def running_sums(values: Integers, out: Integers | None = None) -> Integers:
@@ -30,6 +32,23 @@ def _reduce_runs(operation: np.ufunc, values: Array, starts: Integers, dtype: ty
     return operation.reduceat(values.reshape(-1), starts, dtype=dtype).reshape(len(values), -1)
 
 
+def _running_counts(mask: Mask, ends: Integers) -> Integers:
+    """How often the vector ``mask`` holds before each of ``ends``. Its bits are counted 64 at a time."""
+    words = np.zeros(len(mask) // 64 + 1, dtype="<u8")
+    words.view(np.uint8)[: -(-len(mask) // 8)] = np.packbits(mask, bitorder="little")
+    word = ends >> 6
+    counts = np.bitwise_count(words).cumsum(dtype=np.int64).take(word)
+    counts -= np.bitwise_count(words.take(word) >> (ends & 63).view(np.uint64))
+    return counts
+
+
+def _steps(running: Integers) -> Integers:
+    """The differences between successive entries, through all the lines."""
+    steps = running.copy()
+    steps.reshape(-1)[1:] -= running.reshape(-1)[:-1]
+    return steps
+
+
 class HostSegments(Segments):
     def __init__(self, xp: ArrayModule, sizes: Integers, length: int) -> None:
         super().__init__(xp, sizes, length)
@@ -46,11 +65,34 @@ class HostSegments(Segments):
         return per_segment.repeat(self.sizes, axis=-1)
 
     def sum(self, values: Integers | Mask) -> Integers:
+        if values.dtype == bool and values.size >= 2 * _FEW_CELLS:
+            ends = np.arange(0, values.size, self.length).reshape(*values.shape[:-1], 1) + self.ends
+            return _steps(_running_counts(values.reshape(-1), ends))
         if self._are_tiny:
             running = values.astype(np.int64, copy=False).reshape(-1).cumsum().reshape(values.shape)
-            totals = running.take(self.ends - 1, axis=-1)
-            return np.diff(totals.reshape(-1), prepend=0).reshape(totals.shape)
+            return _steps(running.take(self.ends - 1, axis=-1))
         return _reduce_runs(np.add, values, self.starts, np.int64)
+
+    def at_most(self, values: Array, limits: Floats) -> Mask:
+        if values.dtype != np.float32 or values.size < _FEW_CELLS:
+            return super().at_most(values, limits)
+        # Limits that are rounded down to float32 decide alike. Less one in the bits is a step toward zero.
+        narrow = limits.astype(np.float32)
+        bits = narrow.view(np.int32)
+        bits -= (narrow > limits) * (bits >> 31 | 1)
+        return values <= self.spread(narrow)
+
+    def sum_where(self, masks: Mask, values: Integers) -> Integers:
+        if values[0] in (0, 1) and values.view(np.uint64).max() <= 1:  # as for the second of two classes
+            return self.sum(masks & values.astype(bool))
+        return super().sum_where(masks, values)
+
+    def sum_by_class_where(
+        self, masks: Mask, labels: Int32s, weights: Integers | None, n_classes: int
+    ) -> Integers:
+        if weights is None and self.copies is None and n_classes <= _FEW_CLASSES:
+            return np.stack([self.sum(masks & (labels == label)) for label in range(n_classes)])
+        return super().sum_by_class_where(masks, labels, weights, n_classes)
 
     def min(self, values: Array) -> Array:
         return _reduce_runs(np.minimum, values, self.starts)

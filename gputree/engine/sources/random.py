@@ -10,6 +10,7 @@ from gputree.engine.sources.locating import LocatingSource
 from gputree.portable_math import mix, uniform
 from gputree.typing import ArrayModule, Floats, Hashes, Integers, Mask
 
+KK = 4
 _FIRST_SALT = 2
 """Salts 0 and 1 make the children's seeds."""
 
@@ -27,7 +28,7 @@ def draw_cuts(
     """
     share = uniform(seeds)
     threshold = low * (1 - share) + high * share
-    threshold = xp.where((low <= threshold) & (threshold < high), threshold + 0.0, low + 0.0)
+    threshold = xp.where((low <= threshold) & (threshold < high), threshold, low) + 0.0
     if n_missing is None:
         return threshold, xp.zeros(threshold.shape, dtype=bool)
     # The missing rows are set apart from all others half as often as a random row is one of them.
@@ -42,12 +43,12 @@ class RandomSource(LocatingSource):
     most_located = 12
 
     def best_gains(self, batch: Batch, picks: Picks) -> Floats:
-        parts = batch.backend.chunks(len(picks.columns), batch.segments.length)
+        parts = batch.backend.chunks(len(picks.columns), batch.segments.length//KK)
         gains = batch.backend.map(lambda part: self._try(batch, picks.part(part)).gain, parts)
         return batch.backend.xp.concatenate(gains).reshape(len(picks.columns), -1)
 
     def best_cuts(self, batch: Batch, picks: Picks) -> Cuts:
-        parts = batch.backend.chunks(len(picks.columns), batch.segments.length)
+        parts = batch.backend.chunks(len(picks.columns), batch.segments.length//KK)
         if len(parts) == 1:
             return self._try(batch, picks)
         cuts = batch.backend.map(lambda part: self._try(batch, picks.part(part))[:-1], parts)
@@ -56,21 +57,20 @@ class RandomSource(LocatingSource):
     def _try(self, batch: Batch, picks: Picks) -> Cuts:
         """The cuts of all the picks, laid end to end."""
         xp, segments, sides = batch.backend.xp, batch.segments, batch.missing_sides(picks)
-        x = batch.backend.values(self.table.X, batch.rows, batch.over_slots(picks, picks.features))
+        x = batch.backend.node_values(self.table.X, segments, batch.rows, picks.features)
         is_missing = xp.isnan(x) if picks.may_be_missing else None
         low = segments.min(x if is_missing is None else xp.fmin(x, np.inf))
         high = segments.max(x if is_missing is None else xp.fmax(x, -np.inf))
+        neighbours = xp.stack([low, high]).astype(np.float64, copy=False)
         n_missing = None if is_missing is None else segments.sum(is_missing)
-        seeds, n_placed = (
-            feature_seeds(batch.seeds, picks.features),
-            n_missing if Missing.LEFT in sides else None,
-        )
-        threshold, missing_left = draw_cuts(xp, seeds, low, high, n_placed, segments.n_rows)
+        seeds = feature_seeds(batch.seeds, picks.features)
+        n_placed = n_missing if Missing.LEFT in sides else None
+        threshold, missing_left = draw_cuts(xp, seeds, neighbours[0], neighbours[1], n_placed, segments.n_rows)
         saw_missing = xp.zeros(low.shape, dtype=bool) if n_missing is None else n_missing > 0
-        goes_left = x <= segments.spread(threshold)
+        goes_left = segments.at_most(x, threshold)
         if is_missing is not None and Missing.LEFT in sides:
             goes_left |= is_missing & segments.spread(missing_left)
         ignored = is_missing if Missing.IGNORED in sides else None
         gain = batch.scorer.masks(goes_left, ignored, batch.directions(picks))
-        neighbours = xp.stack([low, high]).reshape(2, -1)
+        neighbours = neighbours.reshape(2, -1)
         return Cuts(gain.ravel(), threshold.ravel(), neighbours, missing_left.ravel(), saw_missing.ravel())
