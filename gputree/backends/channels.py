@@ -85,7 +85,9 @@ class Channels:
         """Sum up the slots in each of ``masks`` (masks, slots), into shape (channels, masks, nodes)."""
         channels = [nodes.sum(masks)[None], *(nodes.sum_where(masks, own)[None] for own in self.summands)]
         if self.labels is not None:
-            channels += [nodes.sum_by_class_where(masks, own, self.weights, self.n_classes) for own in self.labels]
+            channels += [
+                nodes.sum_by_class_where(masks, own, self.weights, self.n_classes) for own in self.labels
+            ]
         return nodes.xp.concatenate(channels)
 
 

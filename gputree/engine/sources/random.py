@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gputree.backends.base import even_slices
 from gputree.backends.gains import Missing
 from gputree.engine.batch import Batch
 from gputree.engine.columns import Picks
@@ -10,9 +11,10 @@ from gputree.engine.sources.locating import LocatingSource
 from gputree.portable_math import mix, uniform
 from gputree.typing import ArrayModule, Floats, Hashes, Integers, Mask
 
-KK = 4
 _FIRST_SALT = 2
 """Salts 0 and 1 make the children's seeds."""
+_PART_CELLS = 2**20
+"""Random cuts make narrow temporaries and share work among picks, so they gain from large parts."""
 
 
 def feature_seeds(node_seeds: Hashes, features: Integers) -> Hashes:
@@ -37,21 +39,24 @@ def draw_cuts(
     return xp.where(apart, np.inf, threshold), ((seeds & np.uint64(1)) > 0) & ~apart
 
 
+def _in_parts(batch: Batch, picks: Picks) -> list[Picks]:
+    most = max(batch.backend.tuning.chunk_cells, _PART_CELLS) // batch.segments.length
+    return list(map(picks.part, even_slices(len(picks.columns), most)))
+
+
 class RandomSource(LocatingSource):
     """A cut follows from the node's seed and the feature, so drawing it again gives the same one."""
 
     most_located = 12
 
     def best_gains(self, batch: Batch, picks: Picks) -> Floats:
-        parts = batch.backend.chunks(len(picks.columns), batch.segments.length//KK)
-        gains = batch.backend.map(lambda part: self._try(batch, picks.part(part)).gain, parts)
+        gains = batch.backend.map(lambda part: self._try(batch, part).gain, _in_parts(batch, picks))
         return batch.backend.xp.concatenate(gains).reshape(len(picks.columns), -1)
 
     def best_cuts(self, batch: Batch, picks: Picks) -> Cuts:
-        parts = batch.backend.chunks(len(picks.columns), batch.segments.length//KK)
-        if len(parts) == 1:
+        if len(parts := _in_parts(batch, picks)) == 1:
             return self._try(batch, picks)
-        cuts = batch.backend.map(lambda part: self._try(batch, picks.part(part))[:-1], parts)
+        cuts = batch.backend.map(lambda part: self._try(batch, part)[:-1], parts)
         return Cuts(*(batch.backend.xp.concatenate(arrays, axis=-1) for arrays in zip(*cuts, strict=True)))
 
     def _try(self, batch: Batch, picks: Picks) -> Cuts:
@@ -65,7 +70,9 @@ class RandomSource(LocatingSource):
         n_missing = None if is_missing is None else segments.sum(is_missing)
         seeds = feature_seeds(batch.seeds, picks.features)
         n_placed = n_missing if Missing.LEFT in sides else None
-        threshold, missing_left = draw_cuts(xp, seeds, neighbours[0], neighbours[1], n_placed, segments.n_rows)
+        threshold, missing_left = draw_cuts(
+            xp, seeds, neighbours[0], neighbours[1], n_placed, segments.n_rows
+        )
         saw_missing = xp.zeros(low.shape, dtype=bool) if n_missing is None else n_missing > 0
         goes_left = segments.at_most(x, threshold)
         if is_missing is not None and Missing.LEFT in sides:
