@@ -150,9 +150,10 @@ class DecisionTreeClassifierCV(ClassificationParameters, Classifier, CrossValida
 
     Parameters
     ----------
-    scoring : {"brier", "log_loss", "error"}
+    scoring : {"brier", "log_loss", "error", "roc_auc"}
         The loss of a held-out row: the squared errors of its probabilities summed over the classes, minus
-        the natural logarithm of its class's probability, or whether it is misclassified.
+        the natural logarithm of its class's probability, or whether it is misclassified. "roc_auc" takes one
+        minus the mean of the folds' areas under the ROC curve, for each class against the rest.
 
     Examples
     --------
@@ -167,7 +168,7 @@ class DecisionTreeClassifierCV(ClassificationParameters, Classifier, CrossValida
     scoring: str = "brier"
 
     _plain, _loss_parameter = DecisionTreeClassifier, "scoring"
-    _parameter_constraints: ClassVar = {"scoring": [StrOptions(set(CLASS_LOSSES))]}
+    _parameter_constraints: ClassVar = {"scoring": [StrOptions({*CLASS_LOSSES, "roc_auc"})]}
 
 
 @public_estimator

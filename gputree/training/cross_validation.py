@@ -19,6 +19,7 @@ from gputree.model.tree import Tree
 from gputree.training.batches import TreeSize, plan_batches
 from gputree.training.folds import Fold
 from gputree.training.held_out import HeldOutLoss
+from gputree.training.held_out_auc import HeldOutAuc
 from gputree.training.problem import Problem
 from gputree.typing import Floats, Integers
 
@@ -35,7 +36,7 @@ class CrossValidationPlan:
     """The settings for a number of rows. They differ by fold if a limit is given as a share of the rows."""
     objective: Objective
     loss: str
-    """The name of the held-out loss, as ``HeldOutLoss`` takes it."""
+    """The name of the held-out loss, as ``HeldOutLoss`` takes it, or "roc_auc"."""
     seed: int
 
 
@@ -63,14 +64,7 @@ def score_path(
     table, data = problem.on(backend, plan.settings_for(n_rows), reused=True)
     trees = _trees(table, data, plan, [np.arange(n_rows), *(fold.train for fold in folds)])
     path = PruningPath.of(next(trees))
-    pooled = HeldOutLoss(
-        path.typical_alphas,
-        plan.loss,
-        path.tree.impurity[0],
-        to_host(problem.targets),
-        None if problem.weights is None else to_host(problem.weights),
-        np.bincount(np.concatenate([fold.held_out for fold in folds]), minlength=n_rows),
-    )
+    pooled = _held_out(path, problem, plan)
     for n_done, (fold, tree) in enumerate(zip(folds, trees, strict=True), start=1):
         report(n_done)
         if len(fold.held_out):
@@ -78,6 +72,18 @@ def score_path(
             pooled.add(tree, fold.held_out, backend.get(leaves)[:, 0].astype(np.int64))
     report(len(folds) + 1)
     return ScoredPath(path, *pooled.mean_and_error())
+
+
+def _held_out(path: PruningPath, problem: Problem, plan: CrossValidationPlan) -> HeldOutLoss | HeldOutAuc:
+    held_out = np.concatenate([fold.held_out for fold in plan.folds])
+    rows = (
+        to_host(problem.targets),
+        None if problem.weights is None else to_host(problem.weights),
+        np.bincount(held_out, minlength=len(problem.X)),
+    )
+    if plan.loss == "roc_auc":
+        return HeldOutAuc(path.typical_alphas, *rows)
+    return HeldOutLoss(path.typical_alphas, plan.loss, path.tree.impurity[0], *rows)
 
 
 def _trees(table: Table, data: Problem, plan: CrossValidationPlan, samples: list[Integers]) -> Iterator[Tree]:
