@@ -21,7 +21,10 @@ class Exports:
         scikit-learn's trees and forests round their input to float32. They agree with the model on every
         value of up to six significant digits or, in a column that was float32 at fit, on every float32.
         A boosted model becomes a HistGradientBoosting estimator, which reads float64.
-        Surrogates, splits on anything but numbers, and splits that float32 cannot make are refused.
+
+        Splits on categories are kept: in trees and forests, from scikit-learn 1.10 on. shap and skl2onnx
+        take them for thresholds, so do not give them such a copy. Surrogates, splits on dates, and splits
+        that float32 cannot make are refused.
         """
         from gputree.export.to_sklearn import to_sklearn
 

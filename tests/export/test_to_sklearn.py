@@ -83,14 +83,14 @@ def test_deep_tree():
 
 
 @pytest.mark.parametrize("kind", ["DecisionTreeRegressor", "GradientBoostingRegressor"])
-@pytest.mark.parametrize(
-    ("column", "holds"), [("wood", "categories"), ("grade", "ordered"), ("felled", "dates")]
-)
-def test_only_numbers_are_split(kind, column, holds):
+@pytest.mark.parametrize("categorical_features", [None, ["felled"]])
+def test_dates_are_refused(kind, categorical_features):
     frame, y = messy_frame(n_rows=100)
-    model = model_named(kind, max_depth=1, regularize_categories=False).fit(frame[[column]], y)
-    with pytest.raises(ValueError, match=f"'{column}', which holds {holds}"):
-        model.to_sklearn()
+    model = model_named(
+        kind, max_depth=1, regularize_categories=False, categorical_features=categorical_features
+    )
+    with pytest.raises(ValueError, match="'felled', which holds dates"):
+        model.fit(frame[["felled"]], y).to_sklearn()
 
 
 def test_surrogates_are_refused():
