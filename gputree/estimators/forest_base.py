@@ -36,7 +36,6 @@ from gputree.model.ensemble import Ensemble
 from gputree.model.fitted import Attributes, Bags
 from gputree.model.paths import path_matrix
 from gputree.model.tree import Tree
-from gputree.storage.state import default_parameters
 from gputree.training.bags import Bag, tree_seeds
 from gputree.training.cluster import grow_on_cluster
 from gputree.training.forest import ForestPlan, Grower
@@ -113,9 +112,13 @@ class Forest(CriterionParameters, ForestParameters, MultiOutputMixin, HasMembers
         """The ``oob_`` attributes, from the targets (rows, outputs) and the fields of ``OutOfBag``."""
 
     @property
+    def estimator(self) -> SingleTree:
+        """An unfitted tree of the forest's kind, with its own defaults, as in scikit-learn."""
+        return self._tree_class()
+
+    @property
     def splitter(self) -> str:
-        """How the trees find their cuts, which is the default of their class."""
-        return default_parameters(self._tree_class)["splitter"]
+        return self.estimator.splitter
 
     @property
     def _balances_draws(self) -> bool:

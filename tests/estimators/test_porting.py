@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import sklearn.ensemble
 import sklearn.tree
 from sklearn.exceptions import NotFittedError
 
@@ -26,6 +27,12 @@ def test_an_extra_tree_is_a_tree_with_scikit_learns_defaults(role, tmp_path):
     assert gputree.export_text(model) == gputree.export_text(plain)
     forest = getattr(gputree, f"ExtraTrees{role}")(2, max_depth=2).fit(X, y > 4)
     assert {type(each) for each in (forest.estimator_, *saved_and_loaded(forest, tmp_path))} == {type(model)}
+
+
+@pytest.mark.parametrize("name", ["RandomForestClassifier", "ExtraTreesRegressor"])
+def test_an_unfitted_forest_shows_its_kind_of_tree(name):
+    ours, theirs = (getattr(module, name)().estimator for module in (gputree, sklearn.ensemble))
+    assert (type(ours).__name__, ours.splitter) == (type(theirs).__name__, theirs.splitter)
 
 
 def test_a_boosted_model_is_a_sequence_of_rounds():
