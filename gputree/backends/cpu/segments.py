@@ -67,7 +67,7 @@ class HostSegments(Segments):
     def sum(self, values: Integers | Mask) -> Integers:
         if values.dtype == bool and values.size >= 2 * _FEW_CELLS:
             ends = np.arange(0, values.size, self.length).reshape(*values.shape[:-1], 1) + self.ends
-            return _steps(_running_counts(values.reshape(-1), ends))
+            return _steps(_running_counts(values.reshape(-1).view(bool), ends))
         if self._are_tiny:
             running = values.astype(np.int64, copy=False).reshape(-1).cumsum().reshape(values.shape)
             return _steps(running.take(self.ends - 1, axis=-1))
