@@ -15,6 +15,7 @@ TITLES = {
     "tree_fit": "Fitting a tree",
     "tree_use": "Using a tree",
     "ensembles": "Forests and boosting",
+    "sparse": "Sparse matrices",
     "scores": "Held-out scores",
     "gpu": "On the GPU",
 }
@@ -36,6 +37,8 @@ def duration(seconds):
 
 def _cell(entry):
     extra = entry["extra_info"]
+    if "peak_bytes" in extra:
+        return f"{duration(entry['stats']['min'])}, {extra['peak_bytes'] / 2**20:.0f} MiB"
     return (
         f"{extra['score']:.4g} ± {extra['spread']:.2g}"
         if "score" in extra

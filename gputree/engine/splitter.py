@@ -4,7 +4,7 @@ import numpy as np
 
 from gputree.backends.gains import NO_GAIN
 from gputree.engine.batch import Batch, Frontier
-from gputree.engine.feature_order import Draw, FeatureOrder
+from gputree.engine.feature_order import Draw
 from gputree.engine.settings import Settings
 from gputree.engine.sources.base import Cuts, Source
 from gputree.engine.table import Table
@@ -18,7 +18,7 @@ class Splitter:
     """Asks every source for gains, but has only each node's winning feature located."""
 
     def __init__(self, table: Table, sources: list[Source], settings: Settings) -> None:
-        self.sources, self.order = sources, FeatureOrder(table.backend, table.n_features)
+        self.sources, self.order = sources, table.feature_order
         self.X = table.X
         self.n_features, self.n_drawn = table.n_features, settings.max_features or table.n_features
 

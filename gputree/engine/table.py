@@ -11,6 +11,7 @@ from gputree.data.sparse import count_missing
 from gputree.data.sparse_matrix import SparseMatrix
 from gputree.engine.bins import Bins, estimate_values
 from gputree.engine.columns import BinnedColumns, CategoricalColumns, ColumnSet
+from gputree.engine.feature_order import FeatureOrder
 from gputree.engine.footprint import count_dense_features
 from gputree.engine.repeats import Repeats, find_repeats
 from gputree.engine.settings import Settings
@@ -53,6 +54,7 @@ class Table:
     ) -> None:
         self.backend, self.X = backend, backend.put_features(X)
         self.n_rows, self.n_features = X.shape
+        self.feature_order = FeatureOrder(backend, self.n_features)
         has_gaps, is_ordered = self._features_with_gaps(), n_categories == 0
         self.has_missing, self.has_categories = bool(has_gaps.any()), not is_ordered.all()
         self.is_binned = settings.max_bins is not None and bool(is_ordered.any())

@@ -15,6 +15,8 @@ from gputree.engine.footprint import tree_bytes
 
 LANE_ROWS = 2**13
 """The fewest rows that are worth a lane. With fewer, threads only wait for the GIL."""
+_SPARSE_LANE_ROWS = 2**15
+"""The same for a sparse table, whose trees have hundreds of levels that hold few of the rows."""
 _MEMORY_SHARE = 0.6
 """The share of the free memory that batches may take. The rest allows for the error of the estimate."""
 _NODE_BYTES = 64
@@ -35,6 +37,7 @@ class TreeSize:
     n_rows: int
     working_bytes: int
     node_bytes: int
+    is_sparse: bool = False
 
     @classmethod
     def of(
@@ -45,7 +48,7 @@ class TreeSize:
         working_bytes = tree_bytes(
             table.backend, table.X, table.n_dense_features, n_rows, n_outputs, settings
         )
-        return cls(n_rows, working_bytes, 2 * n_leaves * bytes_each)
+        return cls(n_rows, working_bytes, 2 * n_leaves * bytes_each, table.sparse_columns is not None)
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,8 @@ def plan_batches(
     """
     bytes_each = size.working_bytes + size.node_bytes
     affordable = max(int(_MEMORY_SHARE * (backend.free_memory() - reserved_bytes)) // bytes_each, 1)
-    n_lanes = max(min(most_lanes, affordable, n_trees, n_trees * size.n_rows // LANE_ROWS), 1)
+    lane_rows = _SPARSE_LANE_ROWS if size.is_sparse else LANE_ROWS
+    n_lanes = max(min(most_lanes, affordable, n_trees, n_trees * size.n_rows // lane_rows), 1)
     # Half of the slots are kept spare, because a bootstrap's number of distinct rows is only estimated.
     most_rows = min(backend.tuning.batch_rows, MAX_SLOTS // 2)
     largest = min(affordable // n_lanes, most_rows // size.n_rows, backend.tuning.batch_bytes // bytes_each)

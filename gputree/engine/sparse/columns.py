@@ -21,7 +21,7 @@ class SparseColumns:
     ----------
     features, rows, values : (entries,). A missing value is held as infinity, so that it sorts last.
     column_starts, column_sizes : (features,), the places of each feature's entries.
-    by_row : (entries,), the places in order of row.
+    by_row, features_by_row : (entries,), the places and the features in order of row.
     row_starts, row_sizes : (rows,), where each row lies in ``by_row``.
     used : the features that have entries.
     """
@@ -53,6 +53,7 @@ class SparseColumns:
         self.size = len(order)
         self.features, self.rows = features.take(order).astype(np.int32), rows.take(order).astype(np.int32)
         self.by_row = _stable_order(backend, self.rows)
+        self.features_by_row = self.features.take(self.by_row)
         self.column_starts, self.column_sizes = _runs(backend, self.features, X.shape[1])
         self.row_starts, self.row_sizes = _runs(backend, self.rows.take(self.by_row), len(X))
         self.used = xp.flatnonzero(self.column_sizes)

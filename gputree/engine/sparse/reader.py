@@ -101,11 +101,12 @@ class EntryReader:
 
         def read(part: slice, length: int) -> Entries:
             own, runs = pairs[part], self.backend.segments(by_pair.sizes[part], length)
-            node = runs.spread(nodes.take(own // (len(features) // len(nodes))))
+            node = nodes.take(own // (len(features) // len(nodes)))
             place = _positions(runs, columns.column_starts.take(features.take(own)))
-            homes = self._homes.take(first_homes.take(node) + columns.rows.take(place))
-            inside = xp.flatnonzero(homes >> _SLOT_BITS == self._numbers.take(node))
-            return Entries(node.take(inside), place.take(inside), homes.take(inside) & (2**_SLOT_BITS - 1))
+            slot = self._homes.take(runs.spread(first_homes.take(node)) + columns.rows.take(place))
+            slot ^= runs.spread(self._numbers.take(node) << _SLOT_BITS)
+            inside = xp.flatnonzero(slot.view(np.uint64) < 2**_SLOT_BITS)
+            return Entries(runs.spread(node).take(inside), place.take(inside), slot.take(inside))
 
         return self._in_blocks(read, by_pair)
 
@@ -118,16 +119,15 @@ class EntryReader:
             slots = segments.pack(own, self.backend.counts(segments.sizes.take(own))[0])[1]
             rows = self.level.rows.take(slots)
             filled, by_row = self._filled(columns.row_sizes.take(rows))
-            place = columns.by_row.take(_positions(by_row, columns.row_starts.take(rows.take(filled))))
-            entries = Entries(runs.spread(own), place, by_row.spread(slots.take(filled)))
+            positions = _positions(by_row, columns.row_starts.take(rows.take(filled)))
+            node, slot = runs.spread(own), by_row.spread(slots.take(filled))
             if draw is not None:
-                turns = self.order.turns(
-                    Draw(*map(runs.spread, take_nodes(draw, own))), columns.features.take(place)
-                )
+                draws = Draw(*map(runs.spread, take_nodes(draw, own)))
+                turns = self.order.turns(draws, columns.features_by_row.take(positions))
                 # A node that has none of its drawn features will most likely split on the first that it has.
-                last_turn = xp.maximum(runs.min(turns), self.n_drawn - 1)
-                entries = take_nodes(entries, xp.flatnonzero(turns <= runs.spread(last_turn)))
-            return self._sorted(entries)
+                kept = xp.flatnonzero(turns <= runs.spread(xp.maximum(runs.min(turns), self.n_drawn - 1)))
+                node, positions, slot = node.take(kept), positions.take(kept), slot.take(kept)
+            return self._sorted(Entries(node, columns.by_row.take(positions), slot))
 
         return self._in_blocks(read, by_node)
 
