@@ -173,7 +173,7 @@ def as_input(X: object) -> Input:
         data = X
     elif isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
         data = Records.of(X, "X")
-    elif is_sparse(X) and np.ndim(X) == 2:
+    elif is_sparse(X) and getattr(X, "ndim", 0) == 2:
         data = Input(read_sparse(X), "X")
     else:
         data = (None if type(X) is np.ndarray else as_frame(X, "X")) or Input(as_array(X, "X"), "X")

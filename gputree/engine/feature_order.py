@@ -11,18 +11,20 @@ import numpy as np
 
 from gputree.backends.base import Backend, even_slices
 from gputree.portable_math import mix
-from gputree.typing import Floats, Hashes, Int32s, Integers
+from gputree.typing import Array, Floats, Hashes, Int32s, Integers
 
 _GAIN_BITS_DROPPED = 16
 """Of 52, which leaves the same precision as ``ties.TIE``."""
 
 
 @lru_cache(maxsize=4)
-def _permutations(n_features: int) -> tuple[Integers, Int32s]:
+def _permutations(n_features: int) -> tuple[Array, Int32s]:
     """The feature at each (place, permutation), and the place of each (feature, permutation)."""
     count = min(max(2**18 // n_features, 8), 256)
-    features, places = (np.empty((n_features, count), dtype=dtype) for dtype in (np.int64, np.int32))
-    for part in even_slices(count, 2**18 // n_features):  # a sparse matrix may have millions of features
+    # A sparse matrix may have millions of features. Only then is the memory worth a cast at each lookup.
+    features = np.empty((n_features, count), dtype=np.int64 if n_features < 2**16 else np.int32)
+    places = np.empty(features.shape, dtype=np.int32)
+    for part in even_slices(count, 2**18 // n_features):
         salts = np.arange(part.start * n_features, part.stop * n_features).reshape(-1, n_features)
         features[:, part] = mix(np.zeros(1, dtype=np.uint64), salts).argsort(axis=1).T
         np.put_along_axis(places[:, part], features[:, part], np.arange(n_features)[:, None], axis=0)
@@ -50,9 +52,12 @@ class FeatureOrder:
         return Draw(halves[0].astype(np.int64) % self._count, halves[1].astype(np.int64) % self.n_features)
 
     def features_at(self, draw: Draw, turns: Integers) -> Integers:
-        return self._features.take((draw.start + turns) % self.n_features * self._count + draw.permutation)
+        return self._feature_in(draw, (draw.start + turns) % self.n_features)
 
-    def turns(self, draw: Draw, features: Integers) -> Integers:
+    def _feature_in(self, draw: Draw, places: Integers) -> Integers:
+        return self._features.take(places * self._count + draw.permutation).astype(np.int64, copy=False)
+
+    def turns(self, draw: Draw, features: Integers | Int32s) -> Integers:
         """The inverse of ``features_at``."""
         turns = self._places.take(features * np.int64(self._count) + draw.permutation) - draw.start
         turns += (turns >> 63) & self.n_features
@@ -78,5 +83,4 @@ class FeatureOrder:
 
     def feature_of_key(self, draw: Draw, keys: Integers) -> Integers:
         """The key -1 gives the node's first feature."""
-        place = (draw.start + ~keys) & self._mask
-        return self._features.take(place * self._count + draw.permutation)
+        return self._feature_in(draw, (draw.start + ~keys) & self._mask)

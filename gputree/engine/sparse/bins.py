@@ -6,7 +6,7 @@ import numpy as np
 
 from gputree.backends.base import Backend
 from gputree.engine.bins import quantile_ends
-from gputree.typing import ArrayModule, Floats, Integers
+from gputree.typing import ArrayModule, Floats, Int32s, Integers
 
 
 class SparseBins(NamedTuple):
@@ -31,7 +31,7 @@ class SparseBins(NamedTuple):
 
 
 def make_bins(
-    backend: Backend, features: Integers, values: Floats, n_rows: int, n_features: int, max_bins: int
+    backend: Backend, features: Int32s, values: Floats, n_rows: int, n_features: int, max_bins: int
 ) -> tuple[SparseBins, Floats]:
     """The bins of entries that are sorted as in ``SparseColumns``, and their new values.
 

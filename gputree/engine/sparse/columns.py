@@ -6,7 +6,7 @@ from gputree.backends.base import Backend
 from gputree.data.floats import widened
 from gputree.data.sparse_matrix import SparseMatrix
 from gputree.engine.sparse.bins import make_bins
-from gputree.typing import Floats, Integers, Mask
+from gputree.typing import Array, Floats, Integers, Mask
 
 
 class SparseColumns:
@@ -34,24 +34,16 @@ class SparseColumns:
         max_bins: int | None,
         weights: Floats | None,
     ) -> None:
-        xp, (rows, features), values = backend.xp, divmod(X.keys, X.shape[1]), widened(X.values)
-        is_entry = (values != 0) & backend.put(is_ordered).take(features)
-        if weights is not None:
-            is_entry &= weights.take(rows) > 0
-        values = xp.fmin(values, np.inf)
-        order = xp.flatnonzero(is_entry)
-        order = order.take(values.take(order).argsort())
-        order = order.take(_stable_order(backend, features.take(order)))
-        self.values, self.bins = values.take(order), None
+        xp, order = backend.xp, _sorted_entries(backend, X, is_ordered, weights)
+        self.rows, self.features = (own.astype(np.int32) for own in divmod(X.keys.take(order), X.shape[1]))
+        self.values, self.bins = xp.fmin(widened(X.values.take(order)), np.inf), None
+        del order
         if max_bins is not None:
             n_rows = len(X) if weights is None else backend.counts(weights > 0)[0]
-            self.bins, codes = make_bins(
-                backend, features.take(order), self.values, n_rows, X.shape[1], max_bins
-            )
+            self.bins, codes = make_bins(backend, self.features, self.values, n_rows, X.shape[1], max_bins)
             kept = xp.flatnonzero(codes)
-            order, self.values = order.take(kept), codes.take(kept)
-        self.size = len(order)
-        self.features, self.rows = features.take(order).astype(np.int32), rows.take(order).astype(np.int32)
+            self.rows, self.features, self.values = self.rows[kept], self.features[kept], codes[kept]
+        self.size = len(self.values)
         self.by_row = _stable_order(backend, self.rows)
         self.features_by_row = self.features.take(self.by_row)
         self.column_starts, self.column_sizes = _runs(backend, self.features, X.shape[1])
@@ -67,14 +59,27 @@ class SparseColumns:
         return neighbours if self.bins is None else self.bins.neighbours(backend.xp, features, neighbours)
 
 
-def _stable_order(backend: Backend, numbers: Integers) -> Integers:
+def _sorted_entries(backend: Backend, X: SparseMatrix, is_ordered: Mask, weights: Floats | None) -> Integers:
+    """The positions in X of the entries, by feature and then by value."""
+    values, n_features = widened(X.values), X.shape[1]
+    is_entry = (values != 0) & backend.put(is_ordered).take(X.keys % n_features)
+    if weights is not None:
+        is_entry &= weights.take(X.keys // n_features) > 0
+    order = backend.xp.flatnonzero(is_entry)
+    order = order.take(backend.xp.fmin(values.take(order), np.inf).argsort())
+    return order.take(_stable_order(backend, X.keys.take(order) % n_features))
+
+
+def _stable_order(backend: Backend, numbers: Array) -> Integers:
     """A stable ``argsort`` of rows or features, by a plain sort, which is several times faster."""
-    keys = numbers.astype(np.int64) * len(numbers) + backend.xp.arange(len(numbers))
+    keys = numbers * np.int64(len(numbers))
+    keys += backend.xp.arange(len(numbers))
     keys.sort()
-    return keys % max(len(numbers), 1)
+    keys %= max(len(numbers), 1)
+    return keys
 
 
-def _runs(backend: Backend, ascending: Integers, count: int) -> tuple[Integers, Integers]:
+def _runs(backend: Backend, ascending: Array, count: int) -> tuple[Integers, Integers]:
     """Where the run of each number under ``count`` starts, and its size."""
     edges = backend.xp.searchsorted(ascending, backend.xp.arange(count + 1, dtype=ascending.dtype))
     return edges[:-1], edges[1:] - edges[:-1]

@@ -11,6 +11,7 @@ from gputree.backends.segments import Segments
 from gputree.engine.batch import Frontier
 from gputree.engine.feature_order import Draw, FeatureOrder
 from gputree.engine.node_state import take_nodes
+from gputree.engine.scorers.entries import runs_from, starts_a_run
 from gputree.engine.sparse.columns import SparseColumns
 from gputree.typing import Integers, Mask
 
@@ -60,7 +61,7 @@ class EntryReader:
         self._n_entries = self.level.segments.sum(self.columns.row_sizes.take(self.level.rows))
 
     def blocks(self, is_searched: Mask, draw: Draw | None) -> list[Read]:
-        """The entries of these nodes in blocks of bounded size: of the drawn features, or else of all."""
+        """The entries of these nodes in blocks: of the drawn features, or else of all."""
         columns, n_entries = self.columns, self._n_entries * is_searched
         cost_by_columns = (columns.size + len(columns.used)) // _SORT_COST
         if draw is not None:
@@ -73,6 +74,14 @@ class EntryReader:
                 lambda: Entries(*map(self.backend.xp.concatenate, zip(large[0](), small[0](), strict=True)))
             ]
         return large + small
+
+    def pieces(self, entries: Entries) -> list[Entries]:
+        """A block in pieces of whole pairs, none empty. A node that reads its rows may make a large block."""
+        if len(entries.node) <= 2 * self.block_size:
+            return [entries] if len(entries.node) else []
+        is_first = starts_a_run(self.backend, entries.node, self.columns.features.take(entries.place))
+        ranges = runs_from(self.backend, is_first).ranges(self.block_size)
+        return [Entries(*(array[part] for array in entries)) for _, part in ranges]
 
     def _filled(self, sizes: Integers) -> tuple[Integers, Segments]:
         """Which sizes are not zero, and segments of those sizes."""

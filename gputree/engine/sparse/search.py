@@ -1,6 +1,7 @@
 """The best cut, or a random one, of each pair in a block of entries."""
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 
@@ -126,4 +127,5 @@ class RandomCuts(PairSearch):
         self._cuts = Cuts(self.gain, threshold, xp.stack([low, high]), missing_left, n_missing > 0)
 
     def cuts(self, pairs: Integers) -> Cuts:
-        return Cuts(*(array.take(pairs, axis=-1) for array in self._cuts[:-1]))
+        arrays: list[Any] = [array.take(pairs, axis=-1) for array in self._cuts[:-1]]
+        return Cuts(*arrays)

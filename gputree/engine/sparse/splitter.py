@@ -92,10 +92,9 @@ class SparseSplitter(Splitter):
         batch: Batch,
         blocks: list[Read],
     ) -> list[Result]:
-        """Apply a function to the search of each block that has entries."""
+        """Apply a function to the search of each piece of the blocks."""
 
         def run(read: Read) -> list[Result]:
-            entries = read()
-            return [function(search(batch, self.reader.columns, entries))] if len(entries.node) else []
+            return [function(search(batch, self.reader.columns, own)) for own in self.reader.pieces(read())]
 
         return [result for results in batch.backend.map(run, blocks) for result in results]
