@@ -1,6 +1,7 @@
 """Forests and boosted trees, where ``sklearn.ensemble`` keeps its own."""
 
 from gputree.estimators.boosting import GradientBoostingClassifier, GradientBoostingRegressor
+from gputree.estimators.boosting_hist import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from gputree.estimators.forest import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
@@ -13,6 +14,8 @@ __all__ = [
     "ExtraTreesRegressor",
     "GradientBoostingClassifier",
     "GradientBoostingRegressor",
+    "HistGradientBoostingClassifier",
+    "HistGradientBoostingRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",
 ]

@@ -27,6 +27,17 @@ struct PoissonGain : SumGain {
     }
 };
 
+struct GammaGain : SumGain {
+    __device__ static double deviance(double ratio) { return (ratio - 1.0) - portable_log(ratio); }
+
+    __device__ double of_output(Sides sum, Sides weight) const {
+        const double left = (double)weight.left, right = (double)weight.right();
+        const double mean = (double)sum.whole / (double)weight.whole;
+        const double of_left = deviance((double)sum.left / (left * mean)) * left;
+        return of_left + deviance((double)sum.right() / (right * mean)) * right;
+    }
+};
+
 struct NewtonGain : SumGain {
     double l2;
 

@@ -72,6 +72,10 @@ def _loss(criterion, y, weights):
     if criterion == "poisson":
         mean = _prediction(criterion, y, weights)[:, None]
         return (weights * (xlog1py(y, (y - mean) / np.where(mean > 0, mean, 1)) - (y - mean))).sum(axis=1)
+    if criterion == "gamma":
+        mean = _prediction(criterion, y, weights)[:, None]
+        excess = (y - mean) / mean
+        return (weights * (excess - np.where(excess > -0.5, np.log1p(excess), np.log(y / mean)))).sum(axis=1)
     errors = y - y[0] - _prediction(criterion, y - y[0], weights)[:, None]
     return (weights * (abs(errors) if criterion == "absolute_error" else errors**2)).sum(axis=1)
 

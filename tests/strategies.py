@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from gputree import DecisionTreeClassifier, DecisionTreeRegressor
 
-CRITERIA = ("gini", "entropy", "squared_error", "poisson", "absolute_error")
+CRITERIA = ("gini", "entropy", "squared_error", "poisson", "gamma", "absolute_error")
 WEIGHTS = (None, None, "whole", "real", "wide")
 
 
@@ -42,6 +42,9 @@ def _targets(rng, signal, criterion, n_classes):
         counts = rng.poisson(np.exp(signal / 2)).astype(float)
         counts[0] += 1
         return counts
+    if criterion == "gamma":
+        amounts = rng.gamma(2, np.exp(signal))
+        return amounts if rng.random() < 0.7 else np.ceil(amounts)
     return signal if rng.random() < 0.7 else signal.round()
 
 

@@ -56,6 +56,7 @@ def test_help_describes_exactly_the_attributes_that_a_fit_can_set(name):
     model = getattr(gputree, name)(random_state=0)
     options = {
         "n_estimators": 3,
+        "max_iter": 3,
         "cv": 2,
         "bootstrap": True,
         "oob_score": True,

@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.backends.base import Backend
-from gputree.backends.gains import Missing
+from gputree.backends.gains import NO_GAIN, Missing
 from gputree.backends.segments import Segments
 from gputree.engine.columns import Picks
+from gputree.engine.interactions import InteractionLimit
 from gputree.engine.level import Level
 from gputree.engine.node_state import take_nodes
 from gputree.engine.scorers.base import Scorer
@@ -55,6 +56,9 @@ class Batch(NamedTuple):
     """Whether rows that lack a feature take no part in its gains. Otherwise they may go to either side."""
     monotonic: Int8s | None
     """(features,)."""
+    interactions: InteractionLimit | None = None
+    branches: Integers | None = None
+    """Those of all the level's nodes, if there is a limit on ``interactions``."""
 
     @property
     def backend(self) -> Backend:
@@ -92,6 +96,13 @@ class Batch(NamedTuple):
         if self.monotonic is None:
             return None
         return self.monotonic.take(picks.features) + self.backend.xp.zeros(len(self.nodes), dtype=np.int8)
+
+    def permitted(self, gains: Floats, features: Integers, nodes: Integers) -> Floats:
+        """The gains (picks, nodes) of some of the level's nodes, less those of features forbidden to them."""
+        if self.interactions is None or self.branches is None:
+            return gains
+        is_allowed = self.interactions.allows(self.branches.take(nodes, axis=1), features)
+        return self.backend.xp.where(is_allowed, gains, NO_GAIN)
 
     def missing_sides(self, picks: Picks) -> tuple[Missing, ...]:
         """The ways to place the missing rows that must be tried."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from gputree.backends.gains import Limits, real
 from gputree.engine.batch import Batch, Frontier
+from gputree.engine.interactions import interaction_limit
 from gputree.engine.leaf_budget import LeafBudget
 from gputree.engine.leaf_rows import LeafRows
 from gputree.engine.level import Level, Root
@@ -74,6 +75,7 @@ class _Growth:
         self.monotonic = None
         if settings.monotonic is not None:
             self.monotonic = self.backend.put(np.array(settings.monotonic, dtype=np.int8))
+        self.interactions = interaction_limit(self.backend, settings.interactions, table.n_features)
         self.sources = open_sources(table, roots, settings)
         if table.sparse_columns is None:
             self.splitter = Splitter(table, self.sources, settings)
@@ -106,7 +108,9 @@ class _Growth:
         needs_trees = self.leaf_rows is not None or self.table.sparse_columns is not None
         tree = self.xp.arange(len(self.roots)) if needs_trees else None
         units = Units() if self.table.is_binned else None
-        return level._replace(nodes=NodeState(level.nodes.seed, units=units, queue=queue, tree=tree))
+        branch = None if self.interactions is None else self.interactions.of_roots(len(self.roots))
+        nodes = NodeState(level.nodes.seed, units=units, queue=queue, tree=tree, branch=branch)
+        return level._replace(nodes=nodes)
 
     def _describe(self, level: Level) -> Frontier:
         """Record the level's nodes, and apply the stopping rules that need no search."""
@@ -162,7 +166,10 @@ class _Growth:
         level, nodes, settings = frontier.level, frontier.level.nodes, self.settings
         numbers, ignores_missing = self.xp.arange(level.segments.count), settings.missing == "surrogate"
         batch = Batch(frontier.scorer, level.rows, nodes.seed, numbers, None, ignores_missing, self.monotonic)
+        batch = batch._replace(interactions=self.interactions, branches=nodes.branch)
         feature, cuts = self.splitter.find(batch, frontier.is_open)
+        if self.interactions and nodes.branch is not None:
+            nodes = nodes._replace(branch=self.interactions.extended(nodes.branch, feature))
 
         gain = cuts.gain * frontier.gain_unit
         is_split = (cuts.gain >= 0) & (gain * (1 + 1e-9) >= settings.min_impurity_decrease)

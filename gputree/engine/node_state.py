@@ -46,6 +46,8 @@ class NodeState(NamedTuple):
     """None unless the number of leaves is limited."""
     tree: Integers | None = None
     """The number of the node's root; None unless ``LeafRows`` needs it."""
+    branch: Integers | None = None
+    """What an ``InteractionLimit`` keeps of the features that were split on above the node."""
 
 
 def take_nodes(state: Any, nodes: Integers) -> Any:

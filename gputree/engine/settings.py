@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 from gputree.backends.tuning import Tuning
 
+Interactions = int | tuple[tuple[int, ...], ...] | None
+"""The most features on a path from the root, or sets of features of which one must hold the path's."""
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -20,6 +23,7 @@ class Settings:
     random_cuts: bool = False
     monotonic: tuple[int, ...] | None = None
     """-1, 0 or 1 for each feature; None if all are 0."""
+    interactions: Interactions = None
     missing: str = "learn"
     max_surrogates: int = 5
     regularize_categories: bool = True

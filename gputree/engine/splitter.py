@@ -92,6 +92,6 @@ class Splitter:
         keys = xp.full(batch.segments.count, -1, dtype=np.int64)
         for source in self.sources:
             for picks in source.parts(batch, drawn):
-                gains = source.gains_of_own(batch, picks)
+                gains = batch.permitted(source.gains_of_own(batch, picks), picks.features, batch.nodes)
                 xp.maximum(keys, self.order.keys(draw, picks.features, gains, loss).max(axis=0), out=keys)
         return keys

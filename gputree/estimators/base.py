@@ -120,16 +120,17 @@ class Model(SharedParameters, Exports, Persistent, BaseEstimator):
             _warn_of_ids(matrix, schema)
         return Problem(matrix, schema, *targets)
 
-    def _warm_problem(self, X: object, fresh: Problem, n_kept: int, unit: str, *fixed: str) -> Problem:
+    def _warm_problem(
+        self, X: object, fresh: Problem, n_kept: int, unit: str, *fixed: str, limit: str = "n_estimators"
+    ) -> Problem:
         """The problem of a warm start, with X in the codes that the ``n_kept`` trees or rounds know.
 
         ``fixed`` names the parameters, besides those for missing values, that must not have changed.
+        ``limit`` names the one that says how many trees or rounds there are to be.
         """
         now, before = self._parameters(), self._fit_record.parameters
-        if now["n_estimators"] < n_kept:
-            raise ValueError(
-                f"With warm_start, n_estimators must be at least the {n_kept} {unit} already fitted."
-            )
+        if now[limit] < n_kept:
+            raise ValueError(f"With warm_start, {limit} must be at least the {n_kept} {unit} already fitted.")
         if changed := [
             name for name in (*fixed, "missing", "max_surrogates") if now.get(name) != before.get(name)
         ]:

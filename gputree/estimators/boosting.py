@@ -1,45 +1,122 @@
-"""Gradient-boosted trees."""
+"""Boosted trees with the parameters and attributes of scikit-learn's ``GradientBoosting`` classes."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from numbers import Real
+import warnings
+from dataclasses import replace
+from numbers import Integral, Real
 from typing import ClassVar
 
 import numpy as np
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils._param_validation import HasMethods, Hidden, Interval, StrOptions
 
-from gputree.backends.base import Backend
-from gputree.data.arrays import device_of
-from gputree.engine.objectives import Poisson
-from gputree.estimators.base import squeezed
 from gputree.estimators.boosting_base import Boosting
-from gputree.estimators.classifier import Classifier
-from gputree.estimators.declaring import public_estimator
-from gputree.estimators.regressor import Regressor
-from gputree.model.ensemble import Ensemble
-from gputree.training.boosting import losses, robust_losses
-from gputree.training.boosting.losses import Targets
+from gputree.estimators.boosting_fit import BoostingFit
+from gputree.estimators.boosting_tasks import BoostedClassifier, BoostedRegressor
+from gputree.estimators.declaring import parameter_group, public_estimator
+from gputree.estimators.parameters import PruningParameters, at_least
+from gputree.model.fitted import Attributes
+from gputree.training.boosting.losses import Loss
+from gputree.training.boosting.rounds import RoundSettings
 from gputree.training.problem import Problem
-from gputree.typing import Floats, Int32s, Integers
+from gputree.typing import Floats
 
-_REGRESSION_LOSSES: dict[str, Callable[[float], losses.Loss]] = {
-    "squared_error": lambda alpha: losses.SquaredErrorLoss(),
-    "absolute_error": lambda alpha: robust_losses.AbsoluteErrorLoss(),
-    "huber": robust_losses.HuberLoss,
-    "quantile": robust_losses.QuantileLoss,
-    "poisson": lambda alpha: losses.PoissonLoss(),
-}
+_DEFAULT_DEPTH = 3
+
+
+@parameter_group
+class GradientBoosting(PruningParameters, Boosting):
+    """The base of the boosted models that grow shallow, exact trees by default.
+
+    Parameters
+    ----------
+    n_estimators : int
+        The most rounds.
+    subsample : float
+        The share of the rows that each round draws, without replacement.
+    init : "zero" or None
+        None starts from the best constant.
+    max_depth : int or None
+        The most splits above a leaf. The default allows 8 leaves: give None to let ``max_leaf_nodes`` decide.
+
+    Attributes
+    ----------
+    n_estimators_ : int
+        The number of rounds that were kept.
+    train_score_ : ndarray of shape (n_estimators_,)
+        The mean loss after each round, on the rows that it drew.
+    validation_score_ : ndarray of shape (n_estimators_,)
+        With ``X_val`` or ``n_iter_no_change``, the same on the validation rows, or else their ``scoring``.
+    oob_scores_ : ndarray of shape (n_estimators_,)
+        With ``subsample``, the mean loss on the rows that the round did not draw.
+    oob_improvement_ : ndarray of shape (n_estimators_,)
+        With ``subsample``, how much each round lowered the loss of those rows.
+    oob_score_ : float
+        The last of ``oob_scores_``.
+    """
+
+    n_estimators: int = 100
+    subsample: float = 1.0
+    init: str | None = None
+    max_depth: int | None = _DEFAULT_DEPTH
+
+    _rounds_parameter, _rounds_attribute = "n_estimators", "n_estimators_"
+    _parameter_constraints: ClassVar[dict] = {
+        "n_estimators": [at_least(Integral, 1)],
+        "subsample": [Interval(Real, 0, 1, closed="right")],
+        "init": [StrOptions({"zero"}), None, Hidden(HasMethods("fit"))],  # refused later, with the reason
+    }
+
+    @property
+    def _starts_from_zero(self) -> bool:
+        return self.init is not None
+
+    def _round_settings(self, common: RoundSettings, n_rows: int, has_validation: bool) -> RoundSettings:
+        if self.init not in (None, "zero"):
+            raise ValueError(
+                "init must be None or 'zero': a model built on another estimator could not be saved or "
+                "exported. Give its predictions as a feature instead."
+            )
+        if self.max_depth == _DEFAULT_DEPTH and (self.max_leaf_nodes or 0) > 2**_DEFAULT_DEPTH:
+            warnings.warn(
+                f"max_leaf_nodes={self.max_leaf_nodes} has no effect, because the default max_depth="
+                f"{_DEFAULT_DEPTH} allows only {2**_DEFAULT_DEPTH} leaves. Set max_depth=None, or use "
+                "the HistGradientBoosting classes, which limit only the leaves.",
+                stacklevel=4,
+            )
+        return replace(common, subsample=float(self.subsample), ccp_alpha=float(self.ccp_alpha))
+
+    @property
+    def _validation_sign(self) -> float:
+        """Early stopping minimises, and a scorer's values are higher for a better model."""
+        return 1.0 if self.scoring == "loss" else -1.0
+
+    def _histories(self, fit: BoostingFit) -> Attributes:
+        histories: Attributes = {}
+        for name in ("train_score_", "oob_scores_", "oob_improvement_", "validation_score_"):
+            earlier = getattr(self, name, None) if fit.n_earlier else None
+            if earlier is not None or name in fit.booster.history:
+                histories[name] = fit.history(name, earlier)
+        if fit.validation is not None:
+            histories["validation_score_"] = self._validation_sign * fit.validation_losses()
+        if "oob_scores_" in histories:
+            histories["oob_score_"] = float(histories["oob_scores_"][-1])
+        return histories
+
+    def _validation_losses(self, loss: Loss) -> Floats:
+        unknown = np.full(len(self.estimators_), np.nan)
+        return self._validation_sign * getattr(self, "validation_score_", unknown)
 
 
 @public_estimator
-class GradientBoostingRegressor(Regressor, Boosting):
+class GradientBoostingRegressor(GradientBoosting, BoostedRegressor):
     """Boosted regression trees that grow on a GPU or, with the same result, on the CPU.
 
     Parameters
     ----------
-    loss : {"squared_error", "absolute_error", "huber", "quantile", "poisson"}
-        What to predict: the mean, the median, a mean that resists outliers, a quantile, or a mean count.
+    loss : {"squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie"}
+        What to predict: the mean, the median, a mean that resists outliers, a quantile, or the mean of
+        counts, of positive amounts, or of amounts that are often zero.
     alpha : float
         The quantile to predict, or for "huber" the share of the residuals that count as squares.
 
@@ -57,39 +134,27 @@ class GradientBoostingRegressor(Regressor, Boosting):
     alpha: float = 0.9
 
     _parameter_constraints: ClassVar = {
-        "loss": [StrOptions(set(_REGRESSION_LOSSES))],
+        "loss": [
+            StrOptions(
+                {"squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie"}
+            )
+        ],
         "alpha": [Interval(Real, 0, 1, closed="neither")],
     }
 
-    def _loss(self, problem: Problem) -> losses.Loss:
-        return _REGRESSION_LOSSES[self.loss](float(self.alpha))
-
-    def _check_targets(self, targets: Targets) -> None:
-        if self.loss == "poisson":
-            Poisson.check_targets(targets)
-
-    def _strata(self, y: Targets) -> Int32s:
-        # The Poisson loss needs a positive count among the training rows. Other losses have one group.
-        return (y > (0 if self.loss == "poisson" else np.inf)).astype(np.int32)
-
-    def staged_predict(self, X: object) -> Iterator[Floats]:
-        """Yield the prediction for X after each round."""
-        yield from map(squeezed, self._stages(X))
-
-    def apply(self, X: object) -> Integers:
-        """The leaf that each row of X reaches in each tree, in shape (n_rows, n_estimators_)."""
-        return self._predict_with(X, Ensemble.leaves)
+    def _loss(self, problem: Problem) -> Loss:
+        return self._named_loss(float(self.alpha))
 
 
 @public_estimator
-class GradientBoostingClassifier(Classifier, Boosting):
+class GradientBoostingClassifier(GradientBoosting, BoostedClassifier):
     """Boosted trees for two or more classes, which grow on a GPU or, with the same result, on the CPU.
 
     Parameters
     ----------
-    loss : {"log_loss"}
-        Minus the logarithm of the probability of each row's class. A round grows one tree for two classes,
-        and otherwise one for each class.
+    loss : {"log_loss", "exponential"}
+        "log_loss" is minus the logarithm of the probability of each row's class. A round grows one tree for
+        two classes, and otherwise one for each class. "exponential" is AdaBoost's loss, for two classes.
 
     Examples
     --------
@@ -105,47 +170,4 @@ class GradientBoostingClassifier(Classifier, Boosting):
 
     loss: str = "log_loss"
 
-    _parameter_constraints: ClassVar = {"loss": [StrOptions({"log_loss"})]}
-
-    def _loss(self, problem: Problem) -> losses.Loss:
-        assert problem.classes is not None
-        n_classes = len(problem.classes[0])
-        return losses.MultinomialLoss(n_classes) if n_classes > 2 else losses.BinomialLoss()
-
-    def _check_targets(self, targets: Targets) -> None:
-        if bool(targets.min() == targets.max()):
-            raise ValueError("y has only 1 class among the rows of positive weight, and boosting needs 2.")
-
-    def _strata(self, y: Targets) -> Int32s:
-        return y.astype(np.int32, copy=False)
-
-    @staticmethod
-    def _highest(raw: Floats) -> Integers:
-        """Each row's class, in shape (rows, 1). Probabilities would not do: close scores round to a tie."""
-        return (raw > 0).astype(np.int64) if raw.shape[1] == 1 else raw.argmax(axis=1)[:, None]
-
-    def _class_indices(self, ensemble: Ensemble, backend: Backend, X: np.ndarray) -> Integers:
-        return self._highest(ensemble.raw(backend, X))
-
-    def decision_function(self, X: object) -> Floats:
-        """The raw scores: the log-odds of ``classes_[1]``, or with more classes a column for each."""
-        return squeezed(self._predict_with(X, Ensemble.raw))
-
-    def staged_decision_function(self, X: object) -> Iterator[Floats]:
-        """Yield the raw scores for X after each round."""
-        yield from map(squeezed, self._stages(X, linked=False))
-
-    def staged_predict_proba(self, X: object) -> Iterator[Floats]:
-        """Yield the probabilities for X after each round."""
-        yield from self._stages(X)
-
-    def staged_predict(self, X: object) -> Iterator[np.ndarray]:
-        """Yield the predicted classes for X after each round."""
-        for raw in self._stages(X, linked=False):
-            with device_of(raw):
-                indices = self._highest(raw)
-            yield self._labels(indices)
-
-    def apply(self, X: object) -> Integers:
-        """The leaf that each row reaches in each tree, in shape (n_rows, *estimators_.shape)."""
-        return self._predict_with(X, Ensemble.leaves).reshape(-1, *self.estimators_.shape)
+    _parameter_constraints: ClassVar = {"loss": [StrOptions({"log_loss", "exponential"})]}

@@ -68,9 +68,10 @@ class RegressionParameters(CriterionParameters):
 
     Parameters
     ----------
-    criterion : {"squared_error", "absolute_error", "poisson"}
+    criterion : {"squared_error", "absolute_error", "poisson", "gamma"}
         The loss. A leaf predicts its median under "absolute_error", and its mean otherwise. "poisson" is
-        half the Poisson deviance, and needs targets of 0 or more.
+        half the Poisson deviance, and needs targets of 0 or more. "gamma" is half the Gamma deviance, and
+        needs positive targets.
     """
 
     criterion: str = "squared_error"
@@ -82,5 +83,5 @@ class RegressionParameters(CriterionParameters):
             raise ValueError("monotonic_cst is not supported with multiple outputs.")
         objective = REGRESSION_CRITERIA[self.criterion]()
         with device_of(problem.targets):
-            objective.check_targets(problem.targets)
+            objective.check_targets(problem.weighted_targets)
         return objective

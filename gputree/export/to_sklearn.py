@@ -98,8 +98,8 @@ def _warn_of_blind_tools(coding: CategoryCoding) -> None:
 
 def _with_parameters(kind: type, model: FittedModel, coding: CategoryCoding) -> BaseEstimator:
     ours = dict(model.parameters)
-    if not model.classes and model.loss in ("huber", "quantile", "log_loss"):
-        del ours["criterion"]  # a booster's member names its loss, which no regression tree can refit with
+    if not model.classes and model.loss not in ("squared_error", "absolute_error", "poisson"):
+        del ours["criterion"]  # scikit-learn's trees cannot refit with Gamma, or with a booster's loss
     # scikit-learn's trees take no dict, and with several classes or outputs not even a list of zeros.
     # Nor do they know ordered categories, so those can have no direction.
     directions = monotonic_directions(ours["monotonic_cst"], model.schema)
@@ -172,13 +172,11 @@ def _forest(model: FittedModel, kind: type, blank: BaseEstimator, coding: Catego
 def _boosted(model: FittedModel, start: np.ndarray, kind: type, coding: CategoryCoding) -> BaseEstimator:
     """HistGradientBoosting reads doubles and NaN and has Poisson's link, unlike GradientBoosting."""
     ensemble, width = model.ensemble, len(start)
-    # Only the link affects predictions, so the default loss can stand in for Huber's.
-    loss: dict = {"loss": "poisson"} if ensemble.link == "exp" else {}
+    # Only the link affects predictions, so a loss that scikit-learn lacks becomes one with the same link.
+    loss: dict = {"loss": "gamma" if model.loss == "gamma" else "poisson"} if ensemble.link == "exp" else {}
     if model.loss in ("absolute_error", "quantile"):
-        loss = {
-            "loss": model.loss,
-            "quantile": model.parameters["alpha"] if model.loss == "quantile" else None,
-        }
+        quantile = model.parameters.get("quantile") or model.parameters.get("alpha")
+        loss = {"loss": model.loss, "quantile": quantile if model.loss == "quantile" else None}
     estimator = kind(max_iter=1, early_stopping=False, learning_rate=ensemble.learning_rate, **loss)
     # A fit on each class and each category makes scikit-learn set up its own private state.
     n_classes = max(width, 2)

@@ -27,8 +27,10 @@ objects that a file cannot."""
 
 
 def recorded(parameters: Parameters) -> Parameters:
-    """Those of the parameters that describe a fit."""
-    return {name: value for name, value in parameters.items() if name not in _NOT_RECORDED}
+    """Those of the parameters that describe a fit. A function does not, since no file could hold it."""
+    return {
+        name: value for name, value in parameters.items() if not (name in _NOT_RECORDED or callable(value))
+    }
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,15 +140,19 @@ def monotonic_directions(given: dict | Iterable | None, schema: Schema) -> tuple
         if unknown := [name for name in given if name not in (schema.names or ())]:
             raise ValueError(f"monotonic_cst names {unknown}, but X has no such column names.")
         given = [given.get(name, 0) for name in schema.names or range(schema.n_features)]
-    directions = np.asarray(given)
+    directions = np.asarray(given, dtype=object)
     if directions.shape != (schema.n_features,):
         raise ValueError(
             f"monotonic_cst has shape {directions.shape} but X has {schema.n_features} features."
         )
-    if not np.isin(directions, (-1, 0, 1)).all():
-        raise ValueError(f"monotonic_cst must hold only -1, 0 and 1, but holds {np.unique(directions)}.")
-    if (unordered := np.flatnonzero((directions != 0) & (schema.n_categories > 0))).size:
+    columns = schema.names or range(schema.n_features)
+    if invalid := {
+        column: own for column, own in zip(columns, directions, strict=True) if own not in (-1, 0, 1)
+    }:
+        raise ValueError(f"monotonic_cst must hold only -1, 0 and 1, but gives these columns {invalid}.")
+    if unordered := [columns[j] for j in np.flatnonzero((directions != 0) & (schema.n_categories > 0))]:
         raise ValueError(
-            f"monotonic_cst must be 0 for categorical features, but is not at {unordered.tolist()}."
+            f"monotonic_cst must be 0 for the columns {unordered}, whose categories have no order. "
+            "Make such a column numeric or an ordered category."
         )
     return tuple(directions.astype(int).tolist()) if directions.any() else None

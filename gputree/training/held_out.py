@@ -47,6 +47,8 @@ class HeldOutLoss:
         weights: Floats | None,
         times_held_out: Integers,
     ) -> None:
+        if weights is not None:  # a row of no weight may have a target for which the loss is not finite
+            targets = np.where(weights > 0, targets, targets[:, [weights.argmax()]])
         self.alphas, self.loss, self.targets = alphas, loss, targets
         self.unit = np.ldexp(1.0, np.frexp(unit)[1])
         self.weights = np.ones(targets.shape[1]) if weights is None else weights / weights.max()

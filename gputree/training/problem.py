@@ -8,6 +8,7 @@ import numpy as np
 
 from gputree.backends.base import MAX_SLOTS, Backend
 from gputree.data import Schema, to_host
+from gputree.data.arrays import array_module
 from gputree.engine import Settings, Table
 from gputree.engine.footprint import fit_bytes
 from gputree.typing import Floats, Mask, Reals
@@ -36,6 +37,13 @@ class Problem:
     def has_weight(self) -> Mask:
         """(rows,), on the host."""
         return np.ones(len(self.X), bool) if self.weights is None else to_host(self.weights) > 0
+
+    @property
+    def weighted_targets(self) -> np.ndarray:
+        """The targets of the rows that have weight. The caller makes their device the current one."""
+        if self.weights is None:
+            return self.targets
+        return self.targets[:, array_module(self.targets).asarray(self.has_weight)]
 
     def on(self, backend: Backend, settings: Settings, reused: bool = False) -> tuple[Table, Problem]:
         """The table, and this problem with its arrays on the backend's device."""

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from gputree import HistGradientBoostingClassifier
 from tests.helpers import messy_frame
 from tests.training.boosting.cases import LOSSES, assert_same_model, booster, data, targets
 
@@ -86,3 +87,48 @@ def test_row_order_changes_nothing(loss, max_bins):
     weights, order = rng.random(len(y)), rng.permutation(len(y))
     shuffled = booster(loss, max_bins=max_bins).fit(X[order], y[order], weights[order])
     assert_same_model(shuffled, booster(loss, max_bins=max_bins).fit(X, y, weights))
+
+
+@pytest.mark.parametrize(
+    ("loss", "options"),
+    [
+        ("tweedie", {"interaction_cst": [{"size", "wood"}, {"size", "felled"}], "max_bins": 16}),
+        ("quantile", {"interaction_cst": "pairwise", "max_features": 3, "scoring": "r2"}),
+        ("exponential", {"class_weight": "balanced", "scoring": "roc_auc", "l2_regularization": 1.0}),
+    ],
+)
+def test_cuda_equals_numpy_with_constraints_and_validation_rows(cuda, loss, options):
+    X, signal = messy_frame(n_rows=200)
+    y, options = targets(loss, signal), options | {"monotonic_cst": {"size": 1, "felled": -1}}
+    models = [booster(loss, n_estimators=2, random_state=0, device=on, **options) for on in (cuda, "cpu")]
+    for model in models:
+        model.fit(X[:150], y[:150], X_val=X[150:], y_val=y[150:], sample_weight_val=np.arange(50) % 3)
+    assert_same_model(*models)
+
+
+@pytest.mark.parametrize("device", ["auto", "cpu"])
+def test_validation_rows_may_lie_on_the_device(cuda, device):
+    import cupy
+
+    X, y = data("binary", 100)
+    models = [
+        HistGradientBoostingClassifier(max_iter=2, max_depth=1, scoring="roc_auc", device=device).fit(
+            put(X), put(y), X_val=put(X[:40]), y_val=put(y[:40]), sample_weight_val=put(np.arange(40.0))
+        )
+        for put in (cupy.asarray, np.asarray)
+    ]
+    assert_same_model(*models)
+
+
+def test_constraints_and_validation_rows_add_no_waits_to_a_level(emulator):
+    X, y = data("gamma", 400)
+    constraints = {"monotonic_cst": [1, 0, 0, 0], "interaction_cst": [{0, 1}, {0, 2}]}
+
+    def waits(depth, parameters, given):
+        model = booster("gamma", n_estimators=1, max_depth=depth, device="cuda", **parameters)
+        before = emulator.counts.waits
+        assert model.fit(X, y, **given)[0, 0].get_depth() == depth
+        return emulator.counts.waits - before
+
+    plain, full = ({}, {}), (constraints, {"X_val": X, "y_val": y})
+    assert waits(4, *full) - waits(2, *full) == waits(4, *plain) - waits(2, *plain) > 0

@@ -91,11 +91,15 @@ MODELS = {
     ),
     "extra trees": ("ExtraTreesClassifier", {"n_estimators": 4, "max_leaf_nodes": 12, "random_state": 0}),
     "binary boosting": ("GradientBoostingClassifier", {"n_estimators": 4, "learning_rate": 0.5}),
+    "binary exponential": ("GradientBoostingClassifier", {"n_estimators": 3, "loss": "exponential"}),
+    "hist quantile": ("HistGradientBoostingRegressor", {"max_iter": 2, "loss": "quantile", "quantile": 0.3}),
+    "hist binary": ("HistGradientBoostingClassifier", {"max_iter": 2, "interaction_cst": "pairwise"}),
+    "gamma tree": ("DecisionTreeRegressor", {"criterion": "gamma", "max_depth": 3}),
     "boosting": ("GradientBoostingClassifier", {"n_estimators": 3}),
     "boosted leaves": ("GradientBoostingRegressor", {"n_estimators": 2, "min_samples_split": 10**6}),
     **{
         loss: ("GradientBoostingRegressor", {"n_estimators": 3, "loss": loss})
-        for loss in ("squared_error", "absolute_error", "huber", "quantile", "poisson")
+        for loss in ("squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie")
     },
 }
 WITH_SURROGATES = {

@@ -4,6 +4,7 @@ from gputree.engine.objectives.absolute_error import AbsoluteError
 from gputree.engine.objectives.base import Objective, Regression
 from gputree.engine.objectives.classification import Classification
 from gputree.engine.objectives.entropy import Entropy
+from gputree.engine.objectives.gamma import Gamma
 from gputree.engine.objectives.gini import Gini
 from gputree.engine.objectives.newton import Newton
 from gputree.engine.objectives.poisson import Poisson
@@ -17,6 +18,7 @@ CLASSIFICATION_CRITERIA: dict[str, type[Classification]] = {
 REGRESSION_CRITERIA: dict[str, type[Regression]] = {
     "squared_error": SquaredError,
     "poisson": Poisson,
+    "gamma": Gamma,
     "absolute_error": AbsoluteError,
 }
 """The objective that each value of the ``criterion`` parameter stands for."""
@@ -26,6 +28,7 @@ __all__ = [
     "REGRESSION_CRITERIA",
     "AbsoluteError",
     "Entropy",
+    "Gamma",
     "Gini",
     "Newton",
     "Objective",

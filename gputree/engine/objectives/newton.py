@@ -89,4 +89,5 @@ class Newton(Objective):
             is_pure=xp.zeros(segments.count, dtype=bool),
             weight_unit=1.0 / self.hessian_scale,
             gain_unit=slope * slope,
+            slope=slope,
         )

@@ -45,7 +45,7 @@ class SparseSplitter(Splitter):
             self._improve(batch, draw, self.reader.blocks(is_waiting, None), keys, cuts)
         for source in self.sources:
             for picks in source.parts(batch, None):
-                gains = source.gains_of_own(batch, picks)
+                gains = batch.permitted(source.gains_of_own(batch, picks), picks.features, batch.nodes)
                 xp.maximum(
                     keys, self._keys(draw, picks.features, gains, batch.scorer.loss).max(axis=0), out=keys
                 )
@@ -72,9 +72,8 @@ class SparseSplitter(Splitter):
 
         def best_of_each_node(search: PairSearch) -> tuple[Integers, Integers, Cuts]:
             node = search.node
-            own = self._keys(
-                take_nodes(draw, node), search.feature, search.gain, batch.scorer.loss.take(node)
-            )
+            gain = batch.permitted(search.gain[None], search.feature[None], node)[0]
+            own = self._keys(take_nodes(draw, node), search.feature, gain, batch.scorer.loss.take(node))
             by_node = runs_from(backend, starts_a_run(backend, node, node))
             best = by_node.first(own == by_node.spread(by_node.max(own)))
             return node.take(best), own.take(best), search.cuts(best)

@@ -42,12 +42,17 @@ class Loss(ABC):
     link: ClassVar[Link] = "identity"
     score_factor: ClassVar[float] = 1.0
     """The mean loss times this is the score that users know, such as a mean squared error or a deviance."""
+    may_overshoot: ClassVar[bool] = False
+    """Whether a Newton step can be so long that it raises the loss."""
     least_leaf_rows: int = 1
     """A leaf needs this many rows, whatever ``min_samples_leaf`` allows."""
 
     @property
     def n_scores(self) -> int:
         return 1
+
+    def check_targets(self, y: Targets) -> None:  # noqa: B027
+        """Raise ``ValueError`` if the loss is not defined for some of these targets."""
 
     @abstractmethod
     def start(self, backend: Backend, y: Targets, weights: Floats | None) -> Floats:
@@ -79,21 +84,6 @@ class SquaredErrorLoss(Loss):
         return RowLosses(0.5 * residuals[0] * residuals[0], residuals)
 
 
-class PoissonLoss(Loss):
-    """Half the Poisson deviance. The raw score is the logarithm of the predicted mean."""
-
-    link = "exp"
-    score_factor = 2.0
-
-    def start(self, backend: Backend, y: Targets, weights: Floats | None) -> Floats:
-        return log(mean(backend.xp, y, weights))
-
-    def evaluate(self, xp: ArrayModule, y: Targets, raw: Floats) -> RowLosses:
-        expected = exp(xp, raw)
-        residuals = y - expected
-        return RowLosses(xp.maximum(y * (log(y) - raw[0]) - residuals[0], 0.0), residuals, expected)
-
-
 def _log_priors(xp: ArrayModule, y: Targets, weights: Floats | None, n_classes: int) -> Floats:
     shares = [mean(xp, (y == label).astype(np.float64), weights) for label in range(n_classes)]
     return log(xp.maximum(xp.concatenate(shares), _LEAST_PRIOR))
@@ -104,6 +94,7 @@ class BinomialLoss(Loss):
 
     link = "logistic"
     score_factor = 2.0
+    may_overshoot = True
 
     def start(self, backend: Backend, y: Targets, weights: Floats | None) -> Floats:
         logs = _log_priors(backend.xp, y, weights, 2)
@@ -118,12 +109,27 @@ class BinomialLoss(Loss):
         return RowLosses(log(total[0]), -signs * wrong, wrong / total)
 
 
+class ExponentialLoss(Loss):
+    """AdaBoost's loss of two classes. The raw score is half the log-odds of the second."""
+
+    link = "logistic"
+
+    def start(self, backend: Backend, y: Targets, weights: Floats | None) -> Floats:
+        return 0.5 * BinomialLoss().start(backend, y, weights)
+
+    def evaluate(self, xp: ArrayModule, y: Targets, raw: Floats) -> RowLosses:
+        signs = 1.0 - 2.0 * y
+        losses = exp(xp, raw * signs)
+        return RowLosses(losses[0], -signs * losses, losses)
+
+
 @dataclass(frozen=True)
 class MultinomialLoss(Loss):
     """The log loss of three or more classes, whose probabilities are the softmax of their raw scores."""
 
     n_classes: int
     link = "softmax"
+    may_overshoot = True
 
     @property
     def n_scores(self) -> int:

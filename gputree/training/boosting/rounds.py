@@ -19,7 +19,7 @@ from gputree.model.router import router_of
 from gputree.model.tree import Tree
 from gputree.portable_math import mix
 from gputree.training.batches import TreeSize, plan_batches
-from gputree.training.boosting.leaves import with_refitted_leaves, with_safe_steps
+from gputree.training.boosting.leaves import monotonic_steps, with_refitted_leaves, with_safe_steps
 from gputree.training.boosting.losses import Loss, RowLosses, Targets
 from gputree.training.boosting.robust_losses import RobustLoss
 from gputree.training.boosting.sampling import draw_bag
@@ -38,12 +38,12 @@ class RoundSettings:
     n_rounds: int
     learning_rate: float
     l2: float
-    subsample: float
-    ccp_alpha: float
     patience: int | None
-    """``n_iter_no_change``."""
+    """``n_iter_no_change``, or None if the fit is not to stop early."""
     tol: float
-    seed: int
+    subsample: float = 1.0
+    ccp_alpha: float = 0.0
+    seed: int = 0
 
 
 def _pick(values: np.ndarray, rows: Integers | None) -> np.ndarray:
@@ -142,7 +142,7 @@ class Booster:
         self.loss = loss.for_fit(backend, train.y, train.weights)
         least_rows = max(settings.min_samples_leaf, self.loss.least_leaf_rows)
         self.settings = replace(settings, min_samples_leaf=least_rows)
-        self.stopping = None if rounds.patience is None else EarlyStopping(rounds.patience, rounds.tol)
+        self.stopping = None if held_out is None else EarlyStopping(rounds.patience, rounds.tol)
         self.all_rows = backend.xp.arange(table.n_rows)
         self.trees: list[Tree] = []
         self.history: dict[str, list[float]] = defaultdict(list)
@@ -158,25 +158,32 @@ class Booster:
         earlier: Sequence[Tree],
         recorded: Sequence[float],
         report: Callable[[int], object],
+        judge: Callable[[], float] | None = None,
     ) -> None:
         """Add rounds to the ``earlier`` trees, up to ``n_rounds`` or until the held-out loss stalls.
 
         ``recorded`` has the held-out loss of each earlier round. ``report`` is told the rounds done.
+        ``judge``, if given, measures the held-out rows in place of their mean loss.
         """
         rounds, held_out, stopping = self.rounds, self.held_out, self.stopping
+        judge = judge or self._held_out_loss
         self.train.begin(start, earlier, rounds.learning_rate)
         if held_out and stopping:
             held_out.begin(start, earlier, rounds.learning_rate)
             if earlier:
-                stopping.resume(recorded, held_out.mean_loss(self.loss, held_out.evaluate(self.loss)))
+                stopping.resume(recorded, judge())
         for index in range(len(recorded), rounds.n_rounds):
             if stopping and stopping.has_stalled:
                 break
             trees = self._add_round(index)
             if held_out and stopping:
                 held_out.advance(trees, held_out.leaves(trees), rounds.learning_rate)
-                stopping.losses.append(held_out.mean_loss(self.loss, held_out.evaluate(self.loss)))
+                stopping.losses.append(judge())
             report(index + 1)
+
+    def _held_out_loss(self) -> float:
+        assert self.held_out
+        return self.held_out.mean_loss(self.loss, self.held_out.evaluate(self.loss))
 
     def _add_round(self, index: int) -> list[Tree]:
         rounds, train, history = self.rounds, self.train, self.history
@@ -242,8 +249,9 @@ class Booster:
             values, weights = backend.get(
                 backend.xp.stack([loss.leaf_values(by_leaf), by_leaf.total_weights()])
             )
+            values = monotonic_steps(tree, values, self.settings.monotonic)
             trees = [with_refitted_leaves(tree, by_leaf.leaves, values, weights * train.weight_unit)]
-        elif loss.link != "identity":
-            trees = [with_safe_steps(tree, learning_rate) for tree in trees]
+        elif loss.may_overshoot:
+            trees = [with_safe_steps(tree, learning_rate, self.settings.monotonic) for tree in trees]
         train.advance(trees, leaves, learning_rate)
         return trees

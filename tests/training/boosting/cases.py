@@ -5,23 +5,25 @@ import numpy as np
 from gputree import GradientBoostingClassifier, GradientBoostingRegressor
 from tests.helpers import assert_same_tree
 
-REGRESSION_LOSSES = ["squared_error", "absolute_error", "huber", "quantile", "poisson"]
-LOSSES = [*REGRESSION_LOSSES, "binary", "multiclass"]
+REGRESSION_LOSSES = ["squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie"]
+LOSSES = [*REGRESSION_LOSSES, "binary", "exponential", "multiclass"]
 
 
 def booster(loss, **parameters):
     parameters = {"n_estimators": 6, "device": "cpu"} | parameters
     if loss in REGRESSION_LOSSES:
         return GradientBoostingRegressor(loss=loss, **parameters)
-    return GradientBoostingClassifier(**parameters)
+    return GradientBoostingClassifier(loss=loss if loss == "exponential" else "log_loss", **parameters)
 
 
 def targets(loss, signal):
     if loss == "poisson":
         return np.floor(np.exp(signal / signal.std()))
+    if loss in ("gamma", "tweedie"):
+        return np.exp(signal / signal.std()) * ((signal > np.median(signal)) | (loss == "gamma"))
     if loss in REGRESSION_LOSSES:
         return signal
-    return np.digitize(signal, np.quantile(signal, [0.6] if loss == "binary" else [0.3, 0.8]))
+    return np.digitize(signal, np.quantile(signal, [0.3, 0.8] if loss == "multiclass" else [0.6]))
 
 
 def data(loss, n_rows=300, seed=0):

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from gputree.backends.cpu import CpuBackend
-from gputree.training.boosting import losses, robust_losses
+from gputree.training.boosting import deviances, losses, robust_losses
 
 N_ROWS, STEP = 60, 1e-5
 rng = np.random.default_rng(0)
@@ -13,7 +13,10 @@ CASES = {
     "absolute": (robust_losses.AbsoluteErrorLoss(), REALS),
     "huber": (robust_losses.HuberLoss(0.9, delta=0.7), REALS),
     "quantile": (robust_losses.QuantileLoss(0.8), REALS),
-    "poisson": (losses.PoissonLoss(), COUNTS),
+    "poisson": (deviances.PoissonLoss(), COUNTS),
+    "gamma": (deviances.GammaLoss(), np.exp(REALS)),
+    "tweedie": (deviances.TweedieLoss(1.3), COUNTS * np.exp(REALS)),
+    "exponential": (losses.ExponentialLoss(), (REALS > 0.3).astype(np.int32)),
     "binomial": (losses.BinomialLoss(), rng.integers(0, 2, N_ROWS, dtype=np.int32)),
     "multinomial": (losses.MultinomialLoss(4), rng.integers(0, 4, N_ROWS, dtype=np.int32)),
 }
@@ -46,7 +49,7 @@ def test_the_start_is_the_best_constant(name):
         assert total(start) < min(total(start + step), total(start - step))
 
 
-@pytest.mark.parametrize("name", ["poisson", "binomial", "multinomial"])
+@pytest.mark.parametrize("name", ["poisson", "gamma", "tweedie", "exponential", "binomial", "multinomial"])
 def test_extreme_scores_give_finite_terms(name):
     loss, y = CASES[name]
     raw = np.random.default_rng(3).choice([-1e4, -40.0, 40.0, 1e4], (loss.n_scores, N_ROWS))

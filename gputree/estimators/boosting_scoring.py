@@ -1,0 +1,39 @@
+"""Judging the rounds of a fit with a scikit-learn scorer."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from sklearn.metrics import check_scoring
+
+from gputree.estimators.boosting_model import BoostedModel, KnownScores
+from gputree.estimators.boosting_rows import Rows
+from gputree.typing import Floats
+
+
+class RoundScorer:
+    """Applies a model's ``scoring`` to the same rows after each round.
+
+    The scorer gets a whole fitted model, so it may do with it what it likes. But predictions for the X that
+    it is handed walk no trees, or the time of a fit would grow with the square of its rounds.
+    """
+
+    def __init__(self, model: BoostedModel, rows: Rows) -> None:
+        self.scorer = check_scoring(model, model.scoring)
+        # A named scorer only passes X on to the model.
+        self.X = rows.given_X() if callable(model.scoring) else np.empty((len(rows), 0))
+        self.y, weights = rows.given_y(), rows.given_weights()
+        self.keywords = {} if weights is None else {"sample_weight": weights}
+
+    def __call__(self, stage: BoostedModel, raw: Floats) -> float:
+        """The score of the model so far, given its raw scores on the host, in shape (scores, rows)."""
+        record = stage._fit_record
+        stage._known_scores = KnownScores((), link=record.link, X=self.X, scores=raw.T * stage._raw_factor)
+        try:
+            score = float(self.scorer(stage, self.X, self.y, **self.keywords))
+        finally:
+            del stage._known_scores
+        if math.isnan(score):
+            raise ValueError(f"scoring={stage.scoring!r} gave NaN, so the rounds cannot be compared.")
+        return score
