@@ -52,10 +52,10 @@ class FeatureSets:
         self.xp, self.sets_of = backend.xp, backend.put(sets_of)
 
     def of_roots(self, n_roots: int) -> Integers:
-        return self.xp.full((len(self.sets_of), n_roots), ~0, dtype=np.int64)
+        return self.xp.full((len(self.sets_of), n_roots), 2**63 - 1, dtype=np.int64)
 
     def allows(self, branches: Integers, features: Integers) -> Mask:
-        return (self.sets_of.take(features, axis=1) & branches[:, None]).any(axis=0)
+        return (self.sets_of.take(features, axis=1) & branches[:, None]).max(axis=0) > 0
 
     def extended(self, branches: Integers, feature: Integers) -> Integers:
         return branches & self.sets_of.take(feature, axis=1)

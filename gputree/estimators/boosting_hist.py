@@ -106,7 +106,7 @@ class HistGradientBoosting(Boosting):
         rows, factor = fit.training, self._score_of_loss(fit.loss)
         if self.scoring == "loss":
             is_known = fit.n_earlier and self._fit_record.parameters.get("scoring") == "loss"
-            earlier = vars(self)["train_score_"][1:] / factor if is_known else ()
+            earlier = vars(self)["train_score_"][1:] / factor if is_known else np.zeros(0)
             later = factor * fit.history("train_score_", earlier if len(earlier) else None)
             return np.concatenate([self._scores(fit, rows, 0), later])
         if len(rows) > _MANY_ROWS and fit.has_own_validation:

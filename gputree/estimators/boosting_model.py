@@ -83,7 +83,7 @@ class BoostedModel(BoostingParameters, HasMembers, Model):
         if "oob_scores_" in changed:
             changed["oob_score_"] = float(changed["oob_scores_"][-1])
         model = copy(self)
-        vars(model).update(changed | {limit: n_rounds, self._rounds_attribute: n_rounds})
+        model.__dict__ = vars(model) | changed | {limit: n_rounds, self._rounds_attribute: n_rounds}
         model._fit_record = replace(record, parameters={**record.parameters, limit: n_rounds})
         return model
 
