@@ -1,4 +1,4 @@
-"""Price motor insurance with exposure, constraints and a validation set. docs/pricing.md explains each step."""
+"""Price motor insurance with exposure, constraints and a validation set. See docs/boosting.md."""
 
 import numpy as np
 import pandas as pd

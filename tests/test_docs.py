@@ -1,8 +1,10 @@
 """Every Python block in the README and the docs runs, and every link leads somewhere."""
 
 import re
+import runpy
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 ROOT = Path(__file__).parents[1]
@@ -35,3 +37,12 @@ def test_links_resolve(name):
 def test_the_readme_lists_every_page():
     readme = PAGES["README.md"].read_text(encoding="utf-8")
     assert [name for name in PAGES if name != "README.md" and f"(docs/{name})" not in readme] == []
+
+
+def test_the_pricing_example_finds_the_risk_and_charges_for_it():
+    example = runpy.run_path(str(ROOT / "examples/price_claims.py"))
+    test, exposure = example["test"], example["exposure"]
+    expected_cost = (example["risk"] * 16 * example["X"].power)[test].to_numpy()
+    for premium in example["premiums"].values():
+        assert np.corrcoef(premium, expected_cost)[0, 1] > 0.8
+        assert premium @ exposure[test] == pytest.approx(expected_cost @ exposure[test], rel=0.15)
