@@ -39,11 +39,9 @@ def _cell(entry):
     extra = entry["extra_info"]
     if "peak_bytes" in extra:
         return f"{duration(entry['stats']['min'])}, {extra['peak_bytes'] / 2**20:.0f} MiB"
-    return (
-        f"{extra['score']:.4g} ± {extra['spread']:.2g}"
-        if "score" in extra
-        else duration(entry["stats"]["min"])
-    )
+    if "score" not in extra:
+        return duration(entry["stats"]["min"])
+    return f"{extra['score']:.4g}" + (f" ± {extra['spread']:.2g}" if "spread" in extra else "")
 
 
 def _row(work, entries):

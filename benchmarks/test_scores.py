@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import roc_auc_score, root_mean_squared_error
 from sklearn.model_selection import train_test_split
 
-from benchmarks import datasets
+from benchmarks import category_tables, datasets
 from benchmarks.contenders import OURS, SKLEARN, contenders, lightgbm, model
 
 TABLES = {"credit": datasets.credit, "diamonds": datasets.diamonds, "flights": datasets.late_flights}
@@ -55,13 +55,39 @@ def test_forest(scored, contender, name):
 def test_boosting(scored, contender, name):
     X, y = TABLES[name]()
     X = datasets.with_categories(X)
+    scored(f"{name}, boosting", booster(contender, X, y), X, y)
+
+
+def booster(contender, X, y):
     settings = {"n_estimators": 100, "max_depth": None, "max_leaf_nodes": 31, "min_samples_leaf": 20}
-    estimator = (
-        model(OURS, "GradientBoosting", X, y, max_bins=256, **settings)
-        if contender == OURS
-        else lightgbm(y, **settings)
-    )
-    scored(f"{name}, boosting", estimator, X, y)
+    if contender == OURS:
+        return model(OURS, "GradientBoosting", X, y, max_bins=256, **settings)
+    return lightgbm(y, **settings)
+
+
+def held_out_score(estimator, X, y):
+    """AUC or R2 on the last third of the rows."""
+    n_train = len(y) * 2 // 3
+    estimator.fit(X[:n_train], y[:n_train])
+    if y.dtype == bool:
+        return roc_auc_score(y[n_train:], estimator.predict_proba(X[n_train:])[:, 1])
+    return estimator.score(X[n_train:], y[n_train:])
+
+
+@pytest.mark.parametrize(
+    ("family", "contender"),
+    [("boosting", OURS), ("boosting", "LightGBM"), ("random forest", OURS), ("random forest", SKLEARN)],
+)
+@pytest.mark.parametrize("name", category_tables.TUNING | category_tables.CONFIRMING)
+def test_tables_with_categories(timed, benchmark, name, family, contender):
+    X, y = category_tables.load(name)
+    if family == "boosting":
+        estimator = booster(contender, X, y)
+    else:
+        X = datasets.as_codes(X) if contender == SKLEARN else X
+        estimator = model(contender, "RandomForest", X, y, n_estimators=20)
+    work = f"{name}, {family} ({'AUC' if y.dtype == bool else 'R2'})"
+    benchmark.extra_info["score"] = timed(work, lambda: held_out_score(estimator, X, y), rounds=1)
 
 
 @contenders(OURS, "no guard", "dest one-hot", "all one-hot")

@@ -32,7 +32,7 @@ def check_tree(model, X, y, weights=None):
     assert len(gains) == oracle.tree.node_count, "some nodes are unreachable"
     if model.max_leaf_nodes is not None:
         assert oracle.tree.n_leaves <= model.max_leaf_nodes, "too many leaves"
-        assert _is_best_first(oracle.tree, gains), "the splits were not made best first"
+        assert oracle.guarded or _is_best_first(oracle.tree, gains), "the splits were not made best first"
 
 
 def _is_best_first(tree, gains):
@@ -101,6 +101,10 @@ class Oracle:
         for j in self.categorical:  # levels are coded by sorted value
             known = ~np.isnan(self.X[:, j])
             self.X[known, j] = np.unique(self.X[known, j], return_inverse=True)[1]
+        # The guard lowers the gains of these columns, so nothing is due from them. Others stay exact.
+        self.guarded = [
+            j for j in self.categorical if model.regularize_categories and (self.X[:, j] >= 8).any()
+        ]
         self.min_leaf, self.min_split = (
             amount if isinstance(amount, int) else math.ceil(amount * len(X))
             for amount in (model.min_samples_leaf, model.min_samples_split)
@@ -243,7 +247,7 @@ class Node:
         x = self.X[:, j]
         missing = np.isnan(x)
         used = ~missing if self.model.missing == "surrogate" else self.everyone[0]
-        if not used.any():
+        if not used.any() or j in self.oracle.guarded:
             return -np.inf
         if j in self.oracle.categorical:
             left = self.level_candidates(x, used)
@@ -261,6 +265,8 @@ class Node:
         if oracle.is_random:  # any cut will do, and one is sure to be valid only where there are no limits
             is_sure = not oracle.has_limits and oracle.criterion != "poisson"
             return 0.0 if is_sure and gains[-1] > -np.inf else -np.inf
+        if oracle.n_drawn < len(gains) and oracle.guarded:
+            return min(gains[-1], 0.0)
         if oracle.n_drawn < len(gains) and (
             oracle.has_limits or oracle.edges or oracle.criterion == "poisson"
         ):
@@ -328,7 +334,8 @@ class Node:
         weights = self.weights @ left, self.weights @ right
         total, has_learned = sum(weights), missing != "surrogate" and not (left | right).all()
         slack = TOLERANCE * total
-        if not has_learned and abs(weights[0] - weights[1]) > slack:
+        follows_doubts = missing == "learn" and features[0] in oracle.guarded
+        if not has_learned and not follows_doubts and abs(weights[0] - weights[1]) > slack:
             assert rules.missing_left[number] == (weights[0] > weights[1]), (
                 f"{self.name}: not the heavier side"
             )
@@ -337,10 +344,14 @@ class Node:
             return
         rivals = {j for j in oracle.features if j != features[0] and not oracle.directions[j]}
         assert len(kept) <= self.model.max_surrogates, f"{self.name}: too many surrogates"
-        best, last = {j: self.best_agreement(j, left, right) for j in rivals}, total
+        best = {j: 0.0 if j in oracle.guarded else self.best_agreement(j, left, right) for j in rivals}
+        last = total
         for rank, j in enumerate(kept, 1):
             to_left, to_right = self.sides(rank)
             agreed = self.weights @ (to_left & left | to_right & right)
+            if j in oracle.guarded:  # it ranks by its agreement less that of luck
+                assert rules.agreement[rank, number] * total <= agreed + slack, f"{self.name}: agreement"
+                agreed = rules.agreement[rank, number] * total
             assert j in best and agreed + slack >= max(best.values()), (
                 f"{self.name}: a better surrogate exists"
             )

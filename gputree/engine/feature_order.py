@@ -63,7 +63,7 @@ class FeatureOrder:
         turns += (turns >> 63) & self.n_features
         return turns
 
-    def keys(self, draw: Draw, features: Integers, gains: Floats, loss: Floats | None) -> Integers:
+    def keys(self, draw: Draw, features: Integers, gains: Floats, loss: Floats | float | None) -> Integers:
         """One integer for each (pick, node), the greatest of which marks the node's winner; -1 for NO_GAIN.
 
         The high bits are those of the float ``gain + loss``, so gains that differ by a tiny share of the loss

@@ -174,7 +174,8 @@ class _Growth:
         gain = cuts.gain * frontier.gain_unit
         is_split = (cuts.gain >= 0) & (gain * (1 + 1e-9) >= settings.min_impurity_decrease)
         if self.budget and nodes.queue:
-            is_split, queue = self.budget.admit(nodes.queue, frontier.numbers, gain, is_split)
+            competing = self.splitter.competing(gain)
+            is_split, queue = self.budget.admit(nodes.queue, frontier.numbers, competing, is_split)
             nodes = nodes._replace(queue=queue)
         if self.monotonic is not None:
             nodes = nodes._replace(direction=self.monotonic.take(feature))

@@ -28,6 +28,8 @@ class Settings:
     max_surrogates: int = 5
     regularize_categories: bool = True
     max_bins: int | None = None
+    fits_every_row: bool = False
+    """Whether a split that the category guard puts down to luck is better than none."""
 
     @property
     def tries_every_cut(self) -> bool:

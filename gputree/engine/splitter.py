@@ -6,9 +6,9 @@ from gputree.backends.gains import NO_GAIN
 from gputree.engine.batch import Batch, Frontier
 from gputree.engine.feature_order import Draw
 from gputree.engine.settings import Settings
-from gputree.engine.sources.base import Cuts, Source
+from gputree.engine.sources.base import Cuts, Source, merit_of_last_resorts
 from gputree.engine.table import Table
-from gputree.typing import Floats, Integers, Mask
+from gputree.typing import ArrayModule, Floats, Integers, Mask
 
 _FEW_CELLS = 2**12
 """A search of fewer cells costs little more than its calls."""
@@ -19,13 +19,15 @@ class Splitter:
 
     def __init__(self, table: Table, sources: list[Source], settings: Settings) -> None:
         self.sources, self.order = sources, table.feature_order
-        self.X = table.X
+        self.X, self._has_last_resorts = table.X, any(source.has_last_resorts for source in sources)
         self.n_features, self.n_drawn = table.n_features, settings.max_features or table.n_features
 
     def advance(self, frontier: Frontier) -> None:
         """Move on to the level that is to be searched next."""
         for source in self.sources:
             source.advance(frontier)
+        if self._has_last_resorts:
+            self._last_resorts = frontier.level.backend.xp.full(len(frontier.is_open), -1, dtype=np.int64)
 
     def find(self, batch: Batch, is_open: Mask) -> tuple[Integers, Cuts]:
         """Each node's feature and its cut, whose gain is NO_GAIN where the node has no split."""
@@ -42,6 +44,7 @@ class Splitter:
             self._try_more(stuck, self._features(stuck, self.order.draw(stuck.seeds), drawn, stop), keys)
             drawn = stop
 
+        keys = self._or_last_resorts(xp, keys)
         found = (keys >= 0) & is_open
         feature = self.order.feature_of_key(draw, xp.where(found, keys, -1))
         first, *others = self.sources
@@ -51,6 +54,12 @@ class Splitter:
             assert pick.is_own is not None
             cuts = cuts.replaced(xp, pick.is_own[0], source.cuts(batch, pick))
         return feature, cuts._replace(gain=xp.where(found, cuts.gain, NO_GAIN))
+
+    def competing(self, gains: Floats) -> Floats:
+        """The gains of the splits that ``find`` has just returned, lowered as they were in the search."""
+        for source in self.sources:
+            gains = source.competing(gains)
+        return gains
 
     def _features(self, batch: Batch, draw: Draw, first: int, stop: int) -> Integers:
         """(turns, nodes): the features that each node comes to at these turns."""
@@ -86,7 +95,8 @@ class Splitter:
     def _best_keys(self, batch: Batch, draw: Draw, drawn: Integers | None, loss: Floats | None) -> Integers:
         """For each node, the best split among the features drawn for it, or else all, as a sortable key.
 
-        With no ``loss``, the best is the first feature that can split at all.
+        With no ``loss``, the best is the first feature that can split at all. The keys of last resorts are
+        kept apart.
         """
         xp = batch.backend.xp
         keys = xp.full(batch.segments.count, -1, dtype=np.int64)
@@ -94,4 +104,14 @@ class Splitter:
             for picks in source.parts(batch, drawn):
                 gains = batch.permitted(source.gains_of_own(batch, picks), picks.features, batch.nodes)
                 xp.maximum(keys, self.order.keys(draw, picks.features, gains, loss).max(axis=0), out=keys)
+                if source.has_last_resorts:
+                    self._note_last_resorts(batch, draw, picks.features, gains)
         return keys
+
+    def _note_last_resorts(self, batch: Batch, draw: Draw, features: Integers, gains: Floats) -> None:
+        keys = self.order.keys(draw, features, merit_of_last_resorts(gains), 0.0).max(axis=0)
+        self._last_resorts[batch.nodes] = batch.backend.xp.maximum(self._last_resorts.take(batch.nodes), keys)
+
+    def _or_last_resorts(self, xp: ArrayModule, keys: Integers) -> Integers:
+        """The level's keys, with that of its best last resort for each node that has no other."""
+        return xp.where(keys < 0, self._last_resorts, keys) if self._has_last_resorts else keys

@@ -10,8 +10,8 @@ from gputree.engine.node_state import take_nodes
 from gputree.engine.scorers.ranges import running_sums
 from gputree.engine.sources.base import Source, with_categories
 from gputree.engine.sources.categories import CategorySource, Divisions
+from gputree.engine.sources.chance import heavy_weights
 from gputree.engine.sources.grouped import Found
-from gputree.engine.sources.guard import MAX_UNGUARDED
 from gputree.engine.sources.scan import ScanSource
 from gputree.engine.sparse.splitter import SparseSplitter
 from gputree.engine.sparse.surrogates import SparseThresholds
@@ -93,18 +93,16 @@ class _Categories:
     def offers(self, batch: Batch) -> tuple[Integers, Floats]:
         source, xp = self.source, batch.backend.xp
         gains = xp.full((source.columns.count, len(batch.nodes)), NO_GAIN)
+        channels, heavy = batch.scorer.channels, None
+        if source.guard is not None and channels.weights is not None:
+            heavy = heavy_weights(batch.segments, channels.weights, real(channels.of_nodes.weight))
 
         def divide(groups: Groups) -> tuple[Found, Divisions]:
             by_pair, pairs, totals = groups.by_pair, groups.pairs, batch.scorer.channels.named(groups.totals)
             lead = totals.sums[0]
             doubled = totals.weight + abs(lead)
-            if (
-                source.settings.regularize_categories
-            ):  # less the lead that a category of this size has by chance
-                is_guarded = by_pair.spread(
-                    source.columns.codes.missing_code.take(pairs.column) > MAX_UNGUARDED
-                )
-                doubled -= (totals.weight / xp.sqrt(real(totals.n_rows))).astype(np.int64) * is_guarded
+            if source.guard is not None:
+                doubled -= source.guard.lucky_leads(groups, totals, heavy)
             gain = gains[pairs.column, pairs.node] = real(by_pair.sum(doubled))
             goes_left = (lead > 0) | ((lead == 0) & by_pair.spread(by_pair.sum(lead) > 0))
             divisions = Divisions.of(groups, gain, xp.zeros(by_pair.count, dtype=bool), goes_left)

@@ -219,7 +219,7 @@ def squeezed(columns: np.ndarray) -> np.ndarray:
 
 
 def _warn_of_ids(matrix: np.ndarray, schema: Schema) -> None:
-    """Name, in one warning, the text columns with so few repeats that the category guard sets them aside."""
+    """Name, in one warning, the text columns with so few repeats that the guard mostly passes them over."""
     found = []
     for j in np.flatnonzero(schema.n_categories > _FEW_CATEGORIES).tolist():
         column = schema.columns[j]
@@ -233,7 +233,8 @@ def _warn_of_ids(matrix: np.ndarray, schema: Schema) -> None:
             found.append(f"{name!r} ({n_distinct:,} distinct in {n_rows:,} rows, such as {example!r})")
     if found:
         warnings.warn(
-            "Text columns in which nearly all values differ teach a tree nothing, and are left unused: "
-            f"{', '.join(found)}. Drop such a column, or convert it to numbers or to broader categories.",
+            "Text columns in which nearly all values differ say little about new rows, and are mostly "
+            f"left unused: {', '.join(found)}. Drop such a column, or convert it to numbers or to "
+            "broader categories.",
             stacklevel=4,
         )

@@ -50,7 +50,8 @@ class SharedParameters:
         Whether predictions score a category that ``fit`` did not see as a missing value, or raise
         ``ValueError``. A known category in another dtype, letter case or padding is not unknown.
     regularize_categories : bool
-        Keep columns of many categories from winning splits by chance. False gives the textbook search.
+        Keep columns of more than 8 categories from winning splits by chance: each category counts only by
+        the part of its effect that luck does not explain. False gives the textbook search.
     missing : {"learn", "surrogate", "both"}
         "learn" tries the missing rows on each side of every split. "surrogate" chooses a split on the rows
         that have the feature, and routes the others by the features that best mimic it, then to the
@@ -152,7 +153,24 @@ def settings_of(model: SharedParameters, schema: Schema, n_rows: int) -> Setting
         max_surrogates=int(model.max_surrogates),
         regularize_categories=bool(model.regularize_categories),
         max_bins=None if random_cuts or model.max_bins is None else int(model.max_bins),
+        fits_every_row=_fits_every_row(model, schema, n_rows),
     )
+
+
+def _fits_every_row(model: SharedParameters, schema: Schema, n_rows: int) -> bool:
+    """Whether the user can only have meant to learn categories by heart, if they show no pattern.
+
+    That is so of a single tree with no limit on its size. In a table of one column it is also so of an
+    ensemble of such trees, and of any model if the column is a key.
+    """
+    has_no_limit = (
+        model.max_depth is None
+        and model.max_leaf_nodes is None
+        and _rows(model.min_samples_leaf, n_rows) == 1
+    )
+    if schema.n_features == 1:
+        return has_no_limit or bool(schema.n_categories[0] >= n_rows)
+    return has_no_limit and not hasattr(model, "n_estimators")
 
 
 def draw_seed(random_state: object, settings: Settings, draws_rows: bool = False) -> int:

@@ -19,8 +19,16 @@ UNLIMITED = {
 FOCUSES = {
     "wide weights": EXACT | {"weights": "wide"},
     "heavy whole weights": EXACT | {"weights": "heavy"},
-    "category subsets": EXACT | UNLIMITED | {"most_levels": 7},
-    "twelve levels": EXACT | {"most_levels": 12, "n_classes": 4, "criterion": "gini", "max_depth": 1},
+    "category subsets": EXACT | UNLIMITED | {"most_levels": 8},
+    "twelve levels": EXACT
+    | {
+        "most_levels": 12,
+        "n_classes": 4,
+        "criterion": "gini",
+        "max_depth": 1,
+        "regularize_categories": False,
+    },
+    "guarded columns": {"most_levels": 20, "n_features": 3, "regularize_categories": True},
     "surrogates": EXACT | {"missing": "surrogate", "n_features": 5, "gaps": 0.2},
     "both": EXACT | {"missing": "both", "n_features": 5, "gaps": 0.1},
     "monotonic": EXACT | {"monotonic": True, "n_outputs": 1, "n_classes": 2},

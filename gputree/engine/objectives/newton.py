@@ -49,8 +49,8 @@ class Newton(Objective):
     All the trees of a round share one fixed-point scale, so their rows are quantised only once.
     """
 
-    def __init__(self, l2: float, gradient_scale: float, hessian_scale: float) -> None:
-        self.l2 = l2
+    def __init__(self, l2: float, gradient_scale: float, hessian_scale: float, is_weighted: bool) -> None:
+        self.l2, self.is_weighted = l2, is_weighted
         self.gradient_scale, self.hessian_scale = gradient_scale, hessian_scale
 
     @classmethod
@@ -62,8 +62,12 @@ class Newton(Objective):
         hessians: Floats | None,
         seeds: Sequence[int],
         l2: float = 0.0,
+        is_weighted: bool = False,
     ) -> tuple[Newton, list[Root]]:
-        """A round's objective and roots, from arrays of shape (trees, len(rows)). No Hessians means ones."""
+        """A round's objective and roots, from arrays of shape (trees, len(rows)). No Hessians means ones.
+
+        ``is_weighted`` says that they have been multiplied by sample weights.
+        """
         xp = backend.xp
         gradient_scale, hessian_scale = _scale(float(abs(descents).max()) * len(rows)), 1.0
         sums = quantise(xp, descents, gradient_scale)
@@ -74,7 +78,7 @@ class Newton(Objective):
             Root(rows, sums[tree : tree + 1], None if hessians is None else weights[tree], 1.0, seed)
             for tree, seed in enumerate(seeds)
         ]
-        return cls(l2, gradient_scale, hessian_scale), roots
+        return cls(l2, gradient_scale, hessian_scale, is_weighted), roots
 
     def describe(self, level: Level) -> Summary:
         xp, segments, l2 = level.backend.xp, level.segments, self.l2 * self.hessian_scale
@@ -82,8 +86,11 @@ class Newton(Objective):
         totals = stack_totals(segments, hessian, segments.sum(level.targets))
         channels = Channels(totals, level.weights, level.targets)
         nodes, slope = channels.of_nodes, self.hessian_scale / self.gradient_scale
+        no_loss, formula = xp.zeros(segments.count), NewtonGain(l2=l2)
         return Summary(
-            SumScorer(level.backend, segments, channels, xp.zeros(segments.count), NewtonGain(l2=l2)),
+            SumScorer(
+                level.backend, segments, channels, no_loss, formula, weights_are_hessians=not self.is_weighted
+            ),
             value=nodes.sums / (nodes.weight + l2) * slope,
             impurity=None,
             is_pure=xp.zeros(segments.count, dtype=bool),

@@ -28,6 +28,8 @@ class Scorer(ABC):
     loss: Floats
     """Each node's loss in the units of its gains, which sets how close two gains must be to tie."""
     limits: Limits = field(default=Limits(), kw_only=True)
+    weights_are_hessians: bool = field(default=False, kw_only=True)
+    """True if no sample weights are mixed in, so that a row's variance is in proportion to its weight."""
 
     def take(self, segments: Segments, nodes: Integers, slots: Integers) -> Self:
         """The scorer of some whole nodes, which then have these ``segments``."""

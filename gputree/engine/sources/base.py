@@ -25,6 +25,19 @@ _MOSTLY_ALIKE = 0.7
 """Above this share of the features, packing a source's own picks costs more than searching them all."""
 
 
+def last_resort(merit: Floats) -> Floats:
+    """The gain of a candidate that may split a node only if nothing else can. It is under NO_GAIN.
+
+    The greatest positive ``merit`` wins among such candidates.
+    """
+    return -2.0 - merit
+
+
+def merit_of_last_resorts(gains: Floats) -> Floats:
+    """Negative for all other gains."""
+    return -2.0 - gains
+
+
 class Listing(NamedTuple):
     """The sides of some categories, with one entry for each (node, category)."""
 
@@ -43,7 +56,7 @@ class Cuts(NamedTuple):
     """(2, nodes): the values that the threshold was put between."""
     missing_left: Mask
     saw_missing: Mask
-    """Whether any of the node's rows lacks the feature; if none does, ``missing_left`` means nothing."""
+    """Whether ``missing_left`` means anything: some row lacks the feature, or the guard chose the side."""
     categories: Sequence[Listing] = ()
 
     @classmethod
@@ -82,6 +95,9 @@ class Source(ABC):
     locates_all = False
     """Whether a search holds the gain of every cut, and not only the best of each column and node."""
 
+    has_last_resorts = False
+    """Whether a gain may be that of a ``last_resort``."""
+
     def __init__(self, table: Table, sorted_columns: SortedColumns, settings: Settings) -> None:
         self.table, self.settings = table, settings
         self.sorted, self.columns = sorted_columns, sorted_columns.columns
@@ -119,6 +135,10 @@ class Source(ABC):
                 pick = Picks(picks.features.take(own)[None], picks.columns.take(own)[None], None, False)
                 pick = pick._replace(may_be_missing=alike.may_be_missing)
                 gains.reshape(-1)[own] = self.gains(repeated, pick)[0]
+        return gains
+
+    def competing(self, gains: Floats) -> Floats:
+        """The gains of the level's splits, with those that ``cuts`` found here as they competed."""
         return gains
 
     def needs_closed_nodes(self, frontier: Frontier) -> bool:

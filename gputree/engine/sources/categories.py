@@ -8,14 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.backends.base import Backend
-from gputree.engine.batch import Batch
+from gputree.engine.batch import Batch, Frontier
 from gputree.engine.columns import CategoricalColumns, Picks
 from gputree.engine.groups import Groups
-from gputree.engine.sources.base import Cuts, Listing
-from gputree.engine.sources.divisions import best_division, random_division
+from gputree.engine.settings import Settings
+from gputree.engine.sources.base import Cuts, Listing, SortedColumns
+from gputree.engine.sources.divisions import Division, best_division, random_division
 from gputree.engine.sources.grouped import GroupedSource, pair_of_each_node
-from gputree.engine.sources.guard import Guard
+from gputree.engine.sources.guard import MAX_UNGUARDED, Guard, lean_of_doubts
 from gputree.engine.sources.random import feature_seeds
+from gputree.engine.table import Table
 from gputree.portable_math import uniform
 from gputree.typing import Floats, Int32s, Integers, Mask
 
@@ -31,10 +33,15 @@ class Divisions(NamedTuple):
     """(groups,)."""
     goes_left: Mask
     """(groups,)."""
+    trust: Floats
+    """As in ``Division``. This and ``lean`` are empty if there is no guard."""
+    lean: Integers
+    """As ``lean_of_doubts`` gives it."""
 
     @classmethod
     def of(cls, groups: Groups, gain: Floats, saw_missing: Mask, goes_left: Mask) -> Divisions:
-        return cls(gain, groups.by_pair.sizes, saw_missing, groups.codes.astype(np.int32), goes_left)
+        sizes = groups.by_pair.sizes
+        return cls(gain, sizes, saw_missing, groups.codes.astype(np.int32), goes_left, gain[:0], sizes[:0])
 
     def listing(self, backend: Backend, chosen: Mask, node: Integers) -> list[Listing]:
         """The categories and sides of the chosen pairs: one listing, or none if there are no such pairs."""
@@ -58,19 +65,42 @@ class CategorySource(GroupedSource[Divisions]):
 
     columns: CategoricalColumns
 
-    def _scorer_of_groups(self, batch: Batch) -> Callable[[Groups], tuple[Floats, Divisions]]:
-        guard = Guard.of(batch, self.columns) if self.settings.regularize_categories else None
+    def __init__(self, table: Table, sorted_columns: SortedColumns, settings: Settings) -> None:
+        super().__init__(table, sorted_columns, settings)
+        self.guard: Guard | None = None
+        if settings.regularize_categories and self.columns.most_categories > MAX_UNGUARDED:
+            self.guard = Guard(table.backend, self.columns, settings.fits_every_row)
+        self.has_last_resorts = self.guard is not None
 
+    def advance(self, frontier: Frontier) -> None:
+        super().advance(frontier)
+        self._trust: Floats | None = None
+        if self.guard is not None:
+            self.guard.advance(frontier.scorer)
+
+    def _divide(self, batch: Batch, groups: Groups, doubts: Floats | None, saw_missing: Mask) -> Division:
+        if not self.settings.random_cuts:
+            return best_division(batch.scorer, groups, doubts, groups.by_pair.sizes - saw_missing)
+        features = self.columns.every.features.take(groups.pairs.column)
+        shares = uniform(feature_seeds(batch.seeds.take(groups.pairs.node), features))
+        return random_division(batch.scorer, groups, doubts, shares)
+
+    def _scorer_of_groups(self, batch: Batch) -> Callable[[Groups], tuple[Floats, Divisions]]:
         def divide(groups: Groups) -> tuple[Floats, Divisions]:
             saw_missing = groups.end_with_missing(self.columns.codes)
-            if self.settings.random_cuts:
-                features = self.columns.every.features.take(groups.pairs.column)
-                shares = uniform(feature_seeds(batch.seeds.take(groups.pairs.node), features))
-                division = random_division(batch.scorer, groups, shares)
-            else:
-                division = best_division(batch.scorer, groups, groups.by_pair.sizes - saw_missing)
-            competing = division.gain if guard is None else guard.competing_gains(division)
-            return competing, Divisions.of(groups, division.gain, saw_missing, division.goes_left)
+            if self.guard is None:
+                division = self._divide(batch, groups, None, saw_missing)
+                return division.gain, Divisions.of(groups, division.gain, saw_missing, division.goes_left)
+            doubts, is_baseless = self.guard.doubts(batch, groups)
+            division = self._divide(batch, groups, doubts, saw_missing)
+            assert division.trust is not None
+            n_rows = batch.segments.n_rows.take(groups.pairs.node)
+            competing = self.guard.competing_gains(
+                groups, division.gain * division.trust, is_baseless, n_rows
+            )
+            divisions = Divisions.of(groups, division.gain, saw_missing, division.goes_left)
+            lean = lean_of_doubts(groups.by_pair, doubts, division.goes_left)
+            return competing, divisions._replace(trust=division.trust * ~is_baseless, lean=lean)
 
         return divide
 
@@ -81,9 +111,23 @@ class CategorySource(GroupedSource[Divisions]):
             return blank
         divisions, has_won, node = winners
         pair = pair_of_each_node(xp, has_won, node, n_nodes)
+        missing_left = divisions.goes_left.take(divisions.n_groups.cumsum().take(pair) - 1)
+        has_default = divisions.saw_missing.take(pair)
+        if self.guard is not None:
+            trust = divisions.trust.take(pair)
+            self._trust = trust if pick.is_own is None else xp.where(pick.is_own[0], trust, 1.0)
+        if self.guard is not None and self.settings.missing == "learn":
+            lean = divisions.lean.take(pair)
+            missing_left, has_default = (
+                xp.where(has_default, missing_left, lean > 0),
+                has_default | (lean != 0),
+            )
         return blank._replace(
             gain=divisions.gain.take(pair),
-            missing_left=divisions.goes_left.take(divisions.n_groups.cumsum().take(pair) - 1),
-            saw_missing=divisions.saw_missing.take(pair),
+            missing_left=missing_left,
+            saw_missing=has_default,
             categories=divisions.listing(batch.backend, has_won, node),
         )
+
+    def competing(self, gains: Floats) -> Floats:
+        return gains if self._trust is None else gains * self._trust

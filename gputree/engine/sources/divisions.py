@@ -14,62 +14,115 @@ from gputree.engine.groups import Groups
 from gputree.engine.scorers.base import Scorer
 from gputree.engine.ties import TIE, first_best, least_tied
 from gputree.portable_math import scale_below
-from gputree.typing import Floats, Integers, Mask
+from gputree.typing import Array, Floats, Int32s, Integers, Mask
 
 MAX_ENUMERATED = 12
 """Up to this many categories in a node, every division is tried."""
 _SUBSET_WIDTHS = (2, 3, 4, 6, 8, 10, MAX_ENUMERATED + 1)
 """Pairs are enumerated together up to these numbers of groups; the missing rows may be one more group."""
+_LEAST_TRUST = 2.0**-30
+"""Above 0, so that NO_GAIN times a trust is still negative."""
 _N_ORDERINGS = 3
 """Groups are ordered by this many of the outputs, and by this many of each one's commonest classes."""
 
 
 class Division:
-    """The best division so far of each pair: its ``gain`` (pairs,), and ``goes_left`` (groups,)."""
+    """Each pair's best division so far: its ``gain`` and ``trust`` (pairs,), and ``goes_left`` (groups,).
 
-    def __init__(self, scorer: Scorer, groups: Groups) -> None:
-        self.scorer, self.groups, self.xp = scorer, groups, scorer.backend.xp
+    The trust is the share of the difference between the two sides that is left once the guard's ``doubts``
+    (groups,) are taken off. The best division has the greatest ``gain * trust**2``, which is about the gain
+    that the groups would give if their means were shrunk so. Without doubts the trust is None.
+    """
+
+    def __init__(self, scorer: Scorer, groups: Groups, doubts: Floats | None) -> None:
+        self.scorer, self.groups, self.doubts, self.xp = scorer, groups, doubts, scorer.backend.xp
+        self.trust: Floats | None = None
         self.loss = scorer.loss.take(groups.pairs.node)
         self.gain: Floats = self.xp.full(groups.by_pair.count, NO_GAIN)
         self.goes_left: Mask = self.xp.zeros(groups.by_pair.length, dtype=bool)
         self._is_blank = True
 
-    def _improve(self, gain: Floats, goes_left: Mask) -> None:
+    def _improve(self, gain: Floats, trust: Floats | None, goes_left: Mask) -> None:
         """Take the new division where it is better. A tie keeps the earlier one."""
         if not self._is_blank:
-            xp = self.xp
-            better = gain > self.gain + xp.where(self.gain < 0, 0.0, (self.gain + self.loss) * TIE)
+            xp, best = self.xp, _merit(self.gain, self.trust)
+            better = (gain >= 0) & ((best < 0) | (_merit(gain, trust) > best + (best + self.loss) * TIE))
             gain = xp.where(better, gain, self.gain)
+            trust = None if trust is None else xp.where(better, trust, self.trust)
             goes_left = xp.where(self.groups.by_pair.spread(better), goes_left, self.goes_left)
-        self.gain, self.goes_left, self._is_blank = gain, goes_left, False
+        self.gain, self.trust, self.goes_left, self._is_blank = gain, trust, goes_left, False
+
+    def _trust(self, doubted_share: Floats) -> Floats:
+        """A share of 0 / 0 leaves the trust whole."""
+        return self.xp.maximum(self.xp.fmin(1.0 - doubted_share, 1.0), _LEAST_TRUST)
+
+    def _deviations(self, sums: Integers) -> tuple[Floats, Floats]:
+        """Each group's sum less its share of its pair's, and that share."""
+        by_pair, weight = self.groups.by_pair, self.scorer.channels.named(self.groups.totals).weight
+        shares = weight / by_pair.spread(by_pair.sum(weight))
+        return sums - shares * by_pair.spread(by_pair.sum(sums)), shares
+
+    def _trust_of_cuts(self, deviations: Floats, doubted: Floats, shares: Floats, order: Integers) -> Floats:
+        """(groups,): the trust of a cut after each group, once the groups are in this order."""
+        by_pair = self.groups.by_pair
+        scale = by_pair.spread(scale_below(self.xp, by_pair.max(abs(deviations)) * by_pair.sizes, 58))
+        whole, part = (deviations * scale).astype(np.int64), (doubted * scale).astype(np.int64)
+        part -= (shares * by_pair.spread(by_pair.sum(part))).astype(
+            np.int64
+        )  # from the shrunken groups' mean
+        return self._trust(by_pair.running(part.take(order)) / by_pair.running(whole.take(order)))
 
     def try_order(self, sums: Integers, share: Floats | None = None) -> None:
         """Try each cut of the groups in the order of these sums' means, or only the cut at a ``share``.
 
-        Means are compared to 30 bits, and equal ones keep the order of the codes.
+        The means are first shrunk by the doubts. They are compared to 30 bits, and equal ones keep the order
+        of the codes.
         """
-        xp, groups, by_pair = self.xp, self.groups, self.groups.by_pair
-        means = sums / self.scorer.channels.named(groups.totals).weight
+        xp, groups, by_pair, trust = self.xp, self.groups, self.groups.by_pair, None
+        shrunk: Array = sums
+        if self.doubts is not None:
+            deviations, shares = self._deviations(sums)
+            doubted = deviations * self.doubts
+            shrunk = sums - doubted
+        means = shrunk / self.scorer.channels.named(groups.totals).weight
         means *= by_pair.spread(scale_below(xp, by_pair.max(abs(means)), 30))
-        order = (
-            self.scorer.backend.sort_segments(by_pair, xp.rint(means).astype(np.int32)[None])[0] & SLOT_MASK
-        )
+        means = xp.rint(means).astype(np.int32)
+        order = self.scorer.backend.sort_segments(by_pair, means[None])[0] & SLOT_MASK
         gains = self.scorer.prefixes(groups, order)
+        if self.doubts is not None:
+            trust = self._trust_of_cuts(deviations, doubted, shares, order)
         if share is None:
-            last = first_best(by_pair, gains, self.loss)
+            last = first_best(by_pair, _merit(gains, trust), self.loss)
         else:
-            last = by_pair.starts + (share * (by_pair.sizes - 1)).astype(np.int64)
+            last = by_pair.starts + self._random_places(means, share)
         goes_left = xp.empty(len(order), dtype=bool)
         goes_left[order] = xp.arange(len(order)) <= by_pair.spread(last)
-        self._improve(gains.take(last), goes_left)
+        self._improve(gains.take(last), None if trust is None else trust.take(last), goes_left)
+
+    def _random_places(self, means: Int32s, share: Floats) -> Integers:
+        """The place in each pair's order to cut after: at this share of its groups.
+
+        Doubted groups crowd together, and a cut among them says nothing. So where there are any, the cut is
+        at this share of the range of the means.
+        """
+        by_pair = self.groups.by_pair
+        places = (share * (by_pair.sizes - 1)).astype(np.int64)
+        if self.doubts is None:
+            return places
+        wide = means.astype(np.float64)
+        low, high = by_pair.min(wide), by_pair.max(wide)
+        n_below = by_pair.sum(wide <= by_pair.spread(low + share * (high - low)))
+        return self.xp.where((by_pair.max(self.doubts) > 0) & (n_below < by_pair.sizes), n_below - 1, places)
 
     def try_each_alone(self) -> None:
         by_pair, gains = self.groups.by_pair, self.scorer.each_alone(self.groups)
-        best = first_best(by_pair, gains, self.loss)
-        self._improve(gains.take(best), self.xp.arange(len(gains)) == by_pair.spread(best))
+        trust = None if self.doubts is None else self._trust(self.doubts)
+        best = first_best(by_pair, _merit(gains, trust), self.loss)
+        goes_left = self.xp.arange(len(gains)) == by_pair.spread(best)
+        self._improve(gains.take(best), None if trust is None else trust.take(best), goes_left)
 
     def try_subsets(self, chosen: Mask) -> None:
-        """Try every division of the chosen pairs."""
+        """Try every division of the chosen pairs. They are compared by their gains alone."""
         backend, xp, groups, by_pair = self.scorer.backend, self.xp, self.groups, self.groups.by_pair
         gain, number = xp.full(by_pair.count, NO_GAIN), xp.zeros(by_pair.count, dtype=np.int64)
         sizes, widths = by_pair.sizes * chosen, _SUBSET_WIDTHS
@@ -85,11 +138,25 @@ class Division:
                 gain[pairs] = best = gains.max(axis=0)
                 number[pairs] = (gains >= least_tied(xp, best, self.loss.take(pairs))).argmax(axis=0)
         place = xp.minimum(xp.arange(by_pair.length) - by_pair.spread(by_pair.starts), 63)
-        self._improve(gain, (by_pair.spread(2 * number) >> place) & 1 == 0)
+        self._improve(gain, self._trust_of_pairs(), (by_pair.spread(2 * number) >> place) & 1 == 0)
+
+    def _trust_of_pairs(self) -> Floats | None:
+        """The trust of each pair's mean row, which stands in for that of any division."""
+        if self.doubts is None:
+            return None
+        by_pair, n_rows = self.groups.by_pair, self.groups.totals[0]
+        doubted = by_pair.sum((self.doubts * n_rows * 2.0**20).astype(np.int64)) * 2.0**-20
+        return self._trust(doubted / by_pair.sum(n_rows))
 
     def take_over(self, part: Division, pairs: Integers, groups: Integers) -> None:
         """Use the divisions that ``part`` has found for these pairs, which have these groups."""
         self.gain[pairs], self.goes_left[groups] = part.gain, part.goes_left
+        if self.trust is not None:
+            self.trust[pairs] = part.trust
+
+
+def _merit(gain: Floats, trust: Floats | None) -> Floats:
+    return gain if trust is None else gain * trust * trust
 
 
 def _ordering_sums(scorer: Scorer, groups: Groups) -> list[Integers]:
@@ -110,16 +177,16 @@ def _ordering_sums(scorer: Scorer, groups: Groups) -> list[Integers]:
     return sums
 
 
-def best_division(scorer: Scorer, groups: Groups, n_categories: Integers) -> Division:
+def best_division(scorer: Scorer, groups: Groups, doubts: Floats | None, n_categories: Integers) -> Division:
     """``n_categories`` is each pair's number of groups, without that of the missing rows."""
-    division = Division(scorer, groups)
+    division = Division(scorer, groups, doubts)
     if scorer.means_give_best_order:
         division.try_order(_ordering_sums(scorer, groups)[0])
         return division
     division.try_subsets(n_categories <= MAX_ENUMERATED)
     wide, pairs, own_groups = groups.where(n_categories > MAX_ENUMERATED)
     if wide is not None:
-        part = Division(scorer, wide)
+        part = Division(scorer, wide, None if doubts is None else doubts.take(own_groups))
         part.try_each_alone()
         for sums in _ordering_sums(scorer, wide):
             part.try_order(sums)
@@ -127,11 +194,11 @@ def best_division(scorer: Scorer, groups: Groups, n_categories: Integers) -> Div
     return division
 
 
-def random_division(scorer: Scorer, groups: Groups, share: Floats) -> Division:
+def random_division(scorer: Scorer, groups: Groups, doubts: Floats | None, share: Floats) -> Division:
     """One cut of the categories in the order of their means, at a random ``share`` of them in each pair.
 
     Categories in a random order would seldom gain as much as a random cut of a number does.
     """
-    division = Division(scorer, groups)
+    division = Division(scorer, groups, doubts)
     division.try_order(_ordering_sums(scorer, groups)[0], share)
     return division

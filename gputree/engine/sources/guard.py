@@ -1,80 +1,171 @@
 """Keeps columns of many categories from winning splits by chance.
 
-It is an analysis of variance, the same for every objective. Take each category's sum of its rows' deviations
-from the node's mean, square it, and divide by its number of rows. If the column says nothing, these add up to
-about one row's variance for each category but one. The column's gain is scaled by the share of their total,
-the *spread*, that is beyond that. A row id spreads exactly as much as chance does, and so never splits.
+Each group gets a *doubt*: the share of its deviation from the node's mean that is put down to luck. Divisions
+are then sought, and compete, with that share taken off. The doubt is the lesser of two:
+
+- That of a model of random effects. The more a pair's groups differ beyond chance, and the more rows a group
+  has, the smaller it is. If they differ no more than chance, it is 1.
+- That of the group alone, which is under 1 if it lies further out than the luckiest of so many groups would.
+
+A pair in which every doubt is 1 is *baseless*. It splits only as a last resort, if at all.
 """
 
 from __future__ import annotations
 
+from functools import lru_cache
+from typing import NamedTuple
+
 import numpy as np
 
+from gputree.backends.base import Backend
+from gputree.backends.channels import Totals
 from gputree.backends.gains import NO_GAIN, real
+from gputree.backends.segments import Segments
 from gputree.engine.batch import Batch
 from gputree.engine.columns import CategoricalColumns
+from gputree.engine.groups import Groups
+from gputree.engine.node_state import take_nodes
 from gputree.engine.scorers.base import Scorer
-from gputree.engine.sources.divisions import Division
-from gputree.portable_math import scale_below, sum_outputs
-from gputree.typing import Floats, Mask
+from gputree.engine.sources.base import last_resort
+from gputree.engine.sources.chance import Chance, effective_rows
+from gputree.portable_math import log
+from gputree.typing import ArrayModule, Floats, Integers, Mask
 
-MAX_UNGUARDED = 32
-"""A column of up to this many categories is not guarded."""
-_CHANCE_MARGIN = 1.5
-"""Above 1, so that luck does not carry a useless column; much more would lose useful rare categories."""
-_SHARE_UNITS = 2.0**40
+MAX_UNGUARDED = 8
+"""A column of up to this many categories has about the luck of an ordered one, and is not guarded."""
+_FREE_GROUPS = 4.0
+"""The luck of this many groups is not charged for, since the best cut of an ordered column has as much."""
+_MOST_EVIDENCE = 2.0
+"""In multiples of the bar for lying far out: the most that one group may say for the others of its pair."""
+_LEAST_WITHIN = 0.05
+"""A floor for the variance within groups, whose estimate may be negative, as a share of the whole."""
+_UNITS = 2.0**22
+"""Values are multiplied by this to be summed as integers. Squared standard scores are capped at as much."""
 
 
-def row_variances(scorer: Scorer) -> Floats:
-    """The variance of the rows' weighted deviations in each node, summed over outputs and classes."""
-    xp, segments, channels = scorer.backend.xp, scorer.segments, scorer.deviations
-    weights, nodes = 1.0 if channels.weights is None else real(channels.weights), channels.of_nodes
-    if channels.labels is None:
-        deviations = channels.amounts - weights * segments.spread(nodes.sums / nodes.weight)
-        squares = sum_outputs(deviations * deviations)
-    else:
-        squares, node = xp.zeros(1), segments.spread(xp.arange(segments.count))
-        for labels, classes in zip(channels.labels, nodes.classes, strict=True):
-            # The squared distance from a row's one-hot class to the node's shares of the classes.
-            shares = classes / nodes.weight
-            purity = (shares * shares * 2.0**60).astype(np.int64).sum(axis=0) * 2.0**-60
-            distance = segments.spread(1.0 + purity) - 2 * shares[labels, node]
-            squares = squares + weights * weights * xp.maximum(distance, 0.0)
-    scale = scale_below(xp, segments.max(squares) * segments.n_rows)
-    return segments.sum((squares * segments.spread(scale)).astype(np.int64)) / scale / (segments.n_rows - 1)
+class Doubts(NamedTuple):
+    of_groups: Floats
+    """(groups,): 0 in a pair that is not guarded, and in a baseless one, which is divided as it stands."""
+    is_baseless: Mask
+    """(pairs,)."""
+
+
+def lean_of_doubts(by_pair: Segments, doubts: Floats, goes_left: Mask) -> Integers:
+    """Positive if more of a pair's doubt is on the left, negative if on the right, and 0 if it has none.
+
+    A category that the node never saw is most like those of which it knows least, and follows them.
+    """
+    return by_pair.sum((doubts * by_pair.xp.where(goes_left, _UNITS, -_UNITS)).astype(np.int64))
 
 
 class Guard:
-    """Guards the wide columns of one set, in the nodes of one batch."""
+    """Guards the columns of one set. ``fits_every_row`` says that a baseless split is better than none."""
 
-    def __init__(self, scorer: Scorer, is_guarded: Mask) -> None:
-        self.scorer, self.is_guarded, self.variances = scorer, is_guarded, row_variances(scorer)
+    def __init__(self, backend: Backend, columns: CategoricalColumns, fits_every_row: bool) -> None:
+        self.xp, self.fits_every_row = backend.xp, fits_every_row
+        self.n_categories = columns.codes.missing_code
+        self.is_guarded: Mask = self.n_categories > MAX_UNGUARDED
+        self._logs = backend.put(_logs_up_to(columns.most_categories + 1))
 
-    @classmethod
-    def of(cls, batch: Batch, columns: CategoricalColumns) -> Guard | None:
-        if columns.most_categories <= MAX_UNGUARDED:
-            return None
-        return cls(batch.scorer, columns.codes.missing_code > MAX_UNGUARDED)
+    def advance(self, scorer: Scorer) -> None:
+        self._chance = Chance.of(scorer)
 
-    def competing_gains(self, division: Division) -> Floats:
-        """Each pair's gain times the share of the categories' spread that is beyond chance, or NO_GAIN."""
-        scorer, groups, gains = self.scorer, division.groups, division.gain
-        xp, by_pair, channels = scorer.backend.xp, groups.by_pair, scorer.deviations
-        sizes, variances = (
-            scorer.segments.n_rows.take(groups.pairs.node),
-            self.variances.take(groups.pairs.node),
-        )
-        of_groups = groups.totals if channels is scorer.channels else groups.totals_of(channels)
-        of_pairs, outcomes = by_pair.sum(of_groups), channels.outcomes
-        group, pair = channels.named(of_groups), channels.named(of_pairs)
-        spreads = of_groups[outcomes] - group.weight * by_pair.spread(of_pairs[outcomes] / pair.weight)
-        spreads *= spreads
-        # As shares of the node's whole variance they are at most about 1, so they can be summed as integers.
-        spreads /= group.n_rows * by_pair.spread(variances * sizes)
-        shares = by_pair.sum(
-            (xp.where(spreads < 2.0, spreads, 0.0) * _SHARE_UNITS).astype(np.int64).sum(axis=0)
-        )
-        spread = xp.minimum(shares / _SHARE_UNITS * sizes, pair.n_rows - 1)  # in rows' variances
-        beyond_chance = 1.0 - _CHANCE_MARGIN * (by_pair.sizes - 1) / spread
-        guarded = xp.where((beyond_chance > 0) & (gains > 0), gains * beyond_chance, NO_GAIN)
-        return xp.where(self.is_guarded.take(groups.pairs.column), guarded, gains)
+    def doubts(self, batch: Batch, groups: Groups) -> Doubts:
+        xp, by_pair, channels = self.xp, groups.by_pair, batch.scorer.deviations
+        chance = take_nodes(self._chance, batch.nodes.take(groups.pairs.node))
+        totals = groups.totals if channels is batch.scorer.channels else groups.totals_of(channels)
+        of_pairs = by_pair.sum(totals)
+        group, pair = channels.named(totals), channels.named(of_pairs)
+        weight, means = real(group.weight), of_pairs[channels.outcomes] / pair.weight
+        variances = chance.variances(by_pair, group.n_rows, weight)
+        squares = by_pair.spread(means)
+        squares *= weight
+        squares -= totals[channels.outcomes]
+        squares *= squares
+        squares /= variances
+        scores = _sum_outcomes(xp, squares)
+
+        # Chance gives each group a score of about 1, and seldom takes any of them over the bar.
+        logs = self._logs.take(by_pair.sizes)
+        bar = by_pair.spread(2.0 * logs + 2.0)
+        evidence = _sum(by_pair, xp.minimum(scores, _MOST_EVIDENCE * bar))
+        if channels.labels is not None:  # a difference in a rare class is lost in the noise of common ones
+            factors, freedom = _class_factors(xp, means, len(channels.labels))
+            evenly = _sum_outcomes(xp, squares * by_pair.spread(factors))
+            evidence = xp.maximum(evidence, _sum(by_pair, xp.minimum(evenly, _MOST_EVIDENCE * bar)))
+            # Among many classes, rows that share a category seldom share a class by luck.
+            logs *= xp.where(
+                freedom > 1.0, (pair.n_rows - by_pair.sizes) / (pair.n_rows - 1.0) / freedom, 1.0
+            )
+        charged = self._charged(groups, pair.n_rows)
+        luck = charged + xp.sqrt(charged * logs)
+        beyond_luck = xp.minimum(evidence, pair.n_rows - 1.0) / luck
+
+        # The worth of a group is the number of ordinary rows whose mean would be as precise as its own.
+        worth = weight * weight / variances * by_pair.spread(chance.row_variance)
+        others = 1.0 - weight / by_pair.spread(pair.weight)
+        typical = _sum(by_pair, xp.fmin(worth * others, 2.0**32)) / (by_pair.sizes - 1.0)
+        within = xp.fmax(typical - beyond_luck, _LEAST_WITHIN * typical)
+        among_all = 1.0 / (1.0 + worth * by_pair.spread(xp.fmax(beyond_luck - 1.0, 0.0) / within))
+
+        # As in Bernstein's bound, a deviation that a few extreme rows could make up is less of a surprise.
+        alone = bar * (1.0 / scores + by_pair.spread(chance.reach / 3.0) / xp.sqrt(scores * variances))
+        doubts = xp.fmin(xp.fmin(among_all, alone), 1.0)
+        is_judged = charged > 0
+        is_baseless = is_judged & (by_pair.min(doubts) == 1.0)
+        doubts *= by_pair.spread(is_judged & ~is_baseless)
+        return Doubts(doubts, is_baseless)
+
+    def competing_gains(self, groups: Groups, gains: Floats, is_baseless: Mask, n_rows: Integers) -> Floats:
+        """These gains, but for the baseless pairs, whose nodes have ``n_rows`` rows.
+
+        Two columns may tell of the target only together. So a baseless pair stays a last resort if its node
+        has enough rows to show that for another column of as many categories.
+        """
+        xp, n_groups = self.xp, groups.by_pair.sizes
+        may_split = (gains >= 0) & ((n_rows >= n_groups * n_groups) | self.fits_every_row)
+        resort = last_resort(1.0 / self.n_categories.take(groups.pairs.column))
+        return xp.where(is_baseless & may_split, resort, xp.where(is_baseless | (gains < 0), NO_GAIN, gains))
+
+    def lucky_leads(self, groups: Groups, totals: Totals, heavy_weight: Floats | None) -> Integers:
+        """(groups,): about how much more of a group's weight a split sends one way than the other by chance.
+
+        A surrogate gets no credit for that. ``heavy_weight`` (nodes,) is None if the rows are not weighted.
+        """
+        xp, by_pair, weight = self.xp, groups.by_pair, real(totals.weight)
+        heavy = 1.0 if heavy_weight is None else groups.at(heavy_weight)
+        share = self._charged(groups, by_pair.sum(totals.n_rows)) / (by_pair.sizes - 1.0)
+        leads = weight / xp.sqrt(effective_rows(totals.n_rows, weight, heavy)) * by_pair.spread(share)
+        return xp.fmax(leads, 0.0).astype(np.int64)
+
+    def _charged(self, groups: Groups, n_rows: Integers) -> Floats:
+        """How many of each pair's groups must pay for their luck. With one row in each, none is free."""
+        n_groups = groups.by_pair.sizes
+        spare = (n_rows - n_groups) / (n_rows - 1.0)
+        n_charged = self.xp.fmax(n_groups - 1.0 - _FREE_GROUPS * spare, 0.0)
+        return n_charged * self.is_guarded.take(groups.pairs.column)
+
+
+def _sum_outcomes(xp: ArrayModule, squares: Floats) -> Floats:
+    """From (outcomes, groups) to (groups,)."""
+    capped = xp.fmin(squares, _UNITS)
+    return capped[0] if len(capped) == 1 else (capped * _UNITS).astype(np.int64).sum(axis=0) / _UNITS
+
+
+def _class_factors(xp: ArrayModule, shares: Floats, n_outputs: int) -> tuple[Floats, Floats]:
+    """From the ``shares`` (classes, pairs) of all outputs: the factors that give each class an equal say in a
+    score, as in a chi-squared test, and about how many independent numbers a score sums up.
+    """
+    purity, is_present = _sum_outcomes(xp, shares * shares), shares > 0
+    impurity = n_outputs - purity
+    factors = impurity / (is_present.sum(axis=0) - n_outputs) / shares
+    return xp.where(is_present, factors, 0.0), xp.fmax(impurity / purity, 1.0)
+
+
+@lru_cache(maxsize=8)
+def _logs_up_to(last: int) -> Floats:
+    return log(np.arange(last + 1.0))
+
+
+def _sum(by_pair: Segments, values: Floats) -> Floats:
+    return by_pair.sum((values * _UNITS).astype(np.int64)) / _UNITS

@@ -49,7 +49,10 @@ class SparseSplitter(Splitter):
                 xp.maximum(
                     keys, self._keys(draw, picks.features, gains, batch.scorer.loss).max(axis=0), out=keys
                 )
+                if source.has_last_resorts:
+                    self._note_last_resorts(batch, draw, picks.features, gains)
 
+        keys = self._or_last_resorts(xp, keys)
         found = (keys >= 0) & is_open
         feature = self.order.feature_of_key(draw, xp.where(found, keys, -1))
         for source in self.sources:

@@ -216,7 +216,7 @@ class Booster:
             hessians = weights[None] if hessians is None else hessians * weights
         rows, unit = self.all_rows if bag is None else bag, self.train.weight_unit
         objective, roots = Newton.with_roots(
-            self.backend, rows, descents, hessians, seeds, self.rounds.l2 / unit
+            self.backend, rows, descents, hessians, seeds, self.rounds.l2 / unit, weights is not None
         )
         del descents, hessians
         roots = [replace(root, weight_unit=unit) for root in roots]
