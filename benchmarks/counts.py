@@ -47,12 +47,14 @@ def print_table(header, rows):
 
 
 def fit_costs(model, X, y, depth):
-    """The calls, waits, instructions and bytes of each stage."""
+    """The calls, waits, instructions, float64 operations and bytes of each stage."""
     counts = machine.counts
     model.set_params(max_depth=depth, random_state=0, device="cuda")
     return by_stage(
         lambda: model.fit(X, y),
-        lambda: np.array([counts.calls, counts.waits, counts.instructions, counts.global_bytes]),
+        lambda: np.array(
+            [counts.calls, counts.waits, counts.instructions, counts.float64_operations, counts.global_bytes]
+        ),
     )
 
 
@@ -63,7 +65,15 @@ def level_rows(title, model, load):
     n_cells = X.size * getattr(model, "n_estimators", 1)
     for stage, cost in {f"**{title}**, {len(X):,} x {X.shape[1]}": sum(costs.values()), **costs}.items():
         if cost.any():
-            yield stage, *(f"{value:,.0f}" for value in cost / [1, 1, n_cells, n_cells])
+            calls, waits, instructions, float64, n_bytes = cost / [1, 1, n_cells, n_cells, n_cells]
+            yield (
+                stage,
+                f"{calls:,.0f}",
+                f"{waits:.0f}",
+                f"{instructions:,.0f}",
+                f"{float64:.1f}",
+                f"{n_bytes:,.0f}",
+            )
 
 
 def first_fit():
@@ -94,7 +104,7 @@ def main(names):
     machine.reset()
     print(first_fit())
     print_table(
-        ["a level of", "calls", "waits", "instructions a cell", "bytes a cell"],
+        ["a level of", "calls", "waits", "instructions a cell", "float64 a cell", "bytes a cell"],
         [row for name in names for row in level_rows(*CASES[name])],
     )
     used = [

@@ -12,6 +12,16 @@ struct QuadraticGain : SumGain {
     __device__ double finish(double total, Sides weight) const {
         return total * ((double)weight.whole / ((double)weight.left * (double)weight.right()));
     }
+
+    // The excess errs by at most 18u of the two terms. The rest errs by 21u, or 11u of the excess.
+    static constexpr bool HAS_BOUNDS = true;
+    __device__ Bounds bounds(RoughSides sum, RoughSides weight) const {
+        const float share = weight.left * __fdividef(sum.whole, weight.whole);
+        const float excess = fabsf(sum.left - share), size = fabsf(sum.left) + fabsf(share);
+        const float low = fmaxf(fmaf(size, -SLACK, excess), 0), high = fmaf(size, SLACK, excess);
+        const float factor = __fdividef(weight.whole, weight.left * weight.right);
+        return {low * low * factor, high * high * factor};
+    }
 };
 
 struct PoissonGain : SumGain {
@@ -52,6 +62,16 @@ struct NewtonGain : SumGain {
     }
 
     __device__ double finish(double total, Sides) const { return total > 0 ? total : NO_GAIN; }
+
+    // A merit errs by at most 18u, and the two sums by 2u more. Where l2 is too large for the fast division,
+    // that gives 0 for a merit under 1.
+    static constexpr bool HAS_BOUNDS = true;
+    __device__ Bounds bounds(RoughSides sum, RoughSides weight) const {
+        const auto merit = [&](float sum, float weight) { return __fdividef(sum * sum, weight + (float)l2); };
+        const float children = merit(sum.left, weight.left) + merit(sum.right, weight.right);
+        const float parent = merit(sum.whole, weight.whole), slack = (children + parent) * SLACK + 2;
+        return {children - parent - slack, children - parent + slack};
+    }
 };
 
 struct AgreementGain : SumGain {
@@ -62,90 +82,75 @@ struct AgreementGain : SumGain {
 };
 
 struct GiniGain : ClassGain {
-    struct Terms {
-        i64 left, right, whole;
+    static constexpr int N_TERMS = 2;
+    static constexpr bool HAS_SMALL_WEIGHTS = true;
+    static constexpr i64 TERM_MASK = (1LL << 62) - 1;
 
-        __device__ static double loss(i64 weight, i64 squares) {
+    __device__ Terms<2> class_terms(At, int, Sides weight) const {
+        const int left = weight.left, right = weight.right();
+        return {(i64)left * left, (i64)right * right};
+    }
+
+    __device__ double of_output(At, Sides weight, Terms<2> terms, Terms<2> whole) const {
+        const auto loss = [](i64 weight, i64 squares) {
             return (double)(weight * weight - squares) / (double)weight;
-        }
+        };
+        const double children = loss(weight.left, terms.of[0]) + loss(weight.right(), terms.of[1]);
+        return loss(weight.whole, whole.of[0]) - children;
+    }
 
-        __device__ void add(Sides of_class, int) {
-            left += of_class.left * of_class.left;
-            right += of_class.right() * of_class.right();
-            whole += of_class.whole * of_class.whole;
-        }
-
-        __device__ double gain(Sides weight) const {
-            return loss(weight.whole, whole) - (loss(weight.left, left) + loss(weight.right(), right));
-        }
-    };
-
-    __device__ Terms no_terms(int, i64) const { return {}; }
+    // The weights cancel out of the three losses, which leaves quotients that err by at most 12u.
+    static constexpr bool HAS_BOUNDS = true;
+    __device__ Bounds bounds(RoughSides weight, const float* terms, const float* whole) const {
+        const float children = __fdividef(terms[0], weight.left) + __fdividef(terms[1], weight.right);
+        const float parent = __fdividef(whole[0], weight.whole), slack = (children + parent) * SLACK;
+        return {children - parent - slack, children - parent + slack};
+    }
 };
 
 struct RoundedGiniGain : ClassGain {
     const double* scale;  // [output][node]
     const i64* majority;  // [output][node]
 
-    struct Terms {
-        double scale;
-        int majority;
-        i64 left, right, whole;
-        Sides of_majority;
+    static constexpr int N_TERMS = 3;
 
-        __device__ i64 square(i64 weight) const {
-            const double scaled = (double)weight * scale;
-            return (i64)(scaled * scaled);
-        }
+    __device__ Terms<3> class_terms(At at, int label, Sides weight) const {
+        if (label == majority[at.entry]) return {0, 0, weight.left};
+        const double left = (double)weight.left * scale[at.entry],
+                     right = (double)weight.right() * scale[at.entry];
+        return {(i64)(left * left), (i64)(right * right), 0};
+    }
 
-        __device__ double loss(i64 weight, i64 squares, i64 kept_apart) const {
+    __device__ double of_output(At at, Sides weight, Terms<3> terms, Terms<3> whole) const {
+        const double unit = 1.0 / (scale[at.entry] * scale[at.entry]);
+        const auto loss = [&](i64 weight, i64 squares, i64 kept_apart) {
             const double pairs = (double)(weight - kept_apart) * (double)(weight + kept_apart);
-            return (pairs - (double)squares * (1.0 / (scale * scale))) / (double)weight;
-        }
-
-        __device__ void add(Sides of_class, int label) {
-            if (label == majority) {
-                of_majority = of_class;
-                return;
-            }
-            left += square(of_class.left);
-            right += square(of_class.right());
-            whole += square(of_class.whole);
-        }
-
-        __device__ double gain(Sides weight) const {
-            const double children =
-                loss(weight.left, left, of_majority.left) + loss(weight.right(), right, of_majority.right());
-            return loss(weight.whole, whole, of_majority.whole) - children;
-        }
-    };
-
-    __device__ Terms no_terms(int, i64 entry) const { return {scale[entry], (int)majority[entry]}; }
+            return (pairs - (double)squares * unit) / (double)weight;
+        };
+        const Sides of_majority = {terms.of[2], whole.of[2]};
+        const double children = loss(weight.left, terms.of[0], of_majority.left) +
+                                loss(weight.right(), terms.of[1], of_majority.right());
+        return loss(weight.whole, whole.of[0], of_majority.whole) - children;
+    }
 };
 
 struct EntropyGain : ClassGain {
     const double* scale;  // [node]
 
-    struct Terms {
-        double scale;
-        i64 change;  // the two sides' terms less the whole's
+    static constexpr int N_TERMS = 1;
+    static constexpr double UNITS = 0x1p55;
 
-        static constexpr double UNITS = 0x1p55;
-        __device__ i64 term(i64 weight) const {
-            if (weight == 0) return 0;
-            const double share = (double)weight * scale;
-            return (i64)(portable_log(share) * share * UNITS);
-        }
+    __device__ i64 term(At at, i64 weight) const {
+        const double share = (double)weight * scale[at.node];
+        return (i64)(portable_log(share) * share * UNITS);
+    }
 
-        __device__ void add(Sides of_class, int) {
-            change += term(of_class.left) + term(of_class.right()) - term(of_class.whole);
-        }
+    __device__ Terms<1> class_terms(At at, int, Sides weight) const {
+        return {term(at, weight.left) + term(at, weight.right())};
+    }
 
-        __device__ double gain(Sides weight) const {
-            const i64 sides = term(weight.left) + term(weight.right());
-            return (double)(change - (sides - term(weight.whole)));
-        }
-    };
-
-    __device__ Terms no_terms(int node, i64) const { return {scale[node]}; }
+    __device__ double of_output(At at, Sides weight, Terms<1> terms, Terms<1> whole) const {
+        const i64 sides = term(at, weight.left) + term(at, weight.right());
+        return (double)(terms.of[0] - (sides + (whole.of[0] - term(at, weight.whole))));
+    }
 };

@@ -1,55 +1,66 @@
-// Stable partitions in one pass.
+// Stable partitions in one pass. `chains` is a ticket counter, and then [column][tile].
 #include "lookback.cuh"
 
 constexpr int RIGHT_SHIFT = 31;  // one prefix sum counts left cells in its low bits and right cells above
 
 struct Destination {
     const int* target;  // [slot]
-    i64* cells;         // [column][slot]
-    i64 n_slots, first, middle;
+    Cell* cells;        // [column][slot]
+    int n_slots, first, middle;
 };
 
-// See FitPasses.partition. Lanes take neighbouring cells, so that reads and writes are both coalesced.
+// See FitPasses.partition.
 __global__ void __launch_bounds__(THREADS)
-    partition(const i64* cells, i64 n_columns, i64 n_slots, Destination to, Chains chains) {
-    const i64 job = take_ticket(chains), column = job % n_columns, tile = job / n_columns;
-    const i64 n_tiles = (n_slots + TILE - 1) / TILE, own_first = first_item(tile) - lane() * (ITEMS - 1);
-    const unsigned earlier_lanes = (1u << lane()) - 1;
-    int ordinal[ITEMS], slot[ITEMS];
-    FOR_ITEMS(i) {
-        const i64 position = own_first + i * WARP;
-        const i64 cell = cells[column * n_slots + min(position, n_slots - 1)];
-        ordinal[i] = ordinal_of(cell);
-        slot[i] = position < n_slots ? to.target[slot_of(cell)] : -1;
+    partition(const Cell* cells, i64 n_columns, i64 n_slots, Destination to, u64* chains) {
+    const Job job(take_ticket(chains), n_columns);
+    const unsigned first = first_striped<ITEMS>(job.tile), n_tiles = ((unsigned)n_slots + TILE - 1) / TILE;
+    const Cell* const own = cells + job.line * n_slots + first;
+    const int n_ahead = (unsigned)n_slots - first;
+    Cell cell[ITEMS];
+    int slot[ITEMS];
+    if (n_ahead > (ITEMS - 1) * WARP) {
+        FOR_ITEMS(i) cell[i] = own[i * WARP];
+        FOR_ITEMS(i) slot[i] = to.target[cell[i].slot];
+    } else {
+        FOR_ITEMS(i) cell[i] = i * WARP < n_ahead ? own[i * WARP] : Cell{};
+        FOR_ITEMS(i) slot[i] = i * WARP < n_ahead ? to.target[cell[i].slot] : -1;
     }
-    int place[ITEMS], n_left = 0, n_right = 0;  // within the warp's cells of the same side
+
+    unsigned place[ITEMS], n_left = 0, n_right = 0;  // among the warp's cells of the same side
     FOR_ITEMS(i) {
-        const unsigned lefts = __ballot_sync(ALL_LANES, slot[i] >= 0 && slot[i] < to.middle);
-        const unsigned rights = __ballot_sync(ALL_LANES, slot[i] >= to.middle);
-        place[i] = slot[i] < to.middle ? n_left + __popc(lefts & earlier_lanes)
-                                       : n_right + __popc(rights & earlier_lanes);
+        const bool goes_right = slot[i] >= to.middle;
+        const unsigned lefts = __ballot_sync(ALL_LANES, (unsigned)slot[i] < to.middle);
+        const unsigned rights = __ballot_sync(ALL_LANES, goes_right);
+        place[i] = (goes_right ? n_right : n_left) + __popc((goes_right ? rights : lefts) & earlier_lanes());
         n_left += __popc(lefts);
         n_right += __popc(rights);
     }
-    const u64 counts = lane() == WARP - 1 ? (u64)n_right << RIGHT_SHIFT | n_left : 0;
-    const u64 before = sum_before(counts, chains.words + column * n_tiles, tile);
-    const i64 left_start = to.first + (before & ((1ULL << RIGHT_SHIFT) - 1)),
-              right_start = to.middle + (before >> RIGHT_SHIFT);
+    const u64 counts = (u64)n_right << RIGHT_SHIFT | n_left;
+    const u64 before = sum_before_warp(counts, chains + 1 + job.line * n_tiles, job.tile);
+    const unsigned left_start = to.first + (before & ((1u << RIGHT_SHIFT) - 1));
+    const unsigned right_start = to.middle + (before >> RIGHT_SHIFT);
+    Cell* const out = to.cells + (i64)job.line * to.n_slots;
     FOR_ITEMS(i) {
-        if (slot[i] < 0) continue;
-        to.cells[column * to.n_slots + (slot[i] < to.middle ? left_start : right_start) + place[i]] =
-            make_cell(ordinal[i], slot[i]);
+        const unsigned position = (slot[i] >= to.middle ? right_start : left_start) + place[i];
+        if (slot[i] >= 0) out[position] = {(unsigned)slot[i], cell[i].ordinal};
     }
 }
 
 // The positions where a mask holds.
 __global__ void __launch_bounds__(THREADS)
-    select_positions(const bool* mask, i64 length, i64* out, Chains chains) {
-    const i64 tile = take_ticket(chains), first = first_item(tile);
-    unsigned holds = 0;
+    select_positions(const bool* mask, i64 length, i64* out, u64* chains) {
+    const unsigned tile = take_ticket(chains);
+    const i64 first = (i64)tile * TILE + first_striped<ITEMS>(0);
+    const int n_ahead = min(length - first, (i64)TILE);
+    bool holds[ITEMS];
+    FOR_ITEMS(i) holds[i] = i * WARP < n_ahead && mask[first + i * WARP];
+    unsigned place[ITEMS], count = 0;
+    FOR_ITEMS(i) {
+        const unsigned hits = __ballot_sync(ALL_LANES, holds[i]);
+        place[i] = count + __popc(hits & earlier_lanes());
+        count += __popc(hits);
+    }
+    out += sum_before_warp(count, chains + 1, tile);
     FOR_ITEMS(i)
-        if (first + i < length && mask[first + i]) holds |= 1u << i;
-    u64 place = sum_before(__popc(holds), chains.words, tile);
-    FOR_ITEMS(i)
-        if (holds >> i & 1) out[place++] = first + i;
+        if (holds[i]) out[place[i]] = first + i * WARP;
 }

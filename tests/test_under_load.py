@@ -95,7 +95,7 @@ def test_device_memory_is_released_whichever_allocation_fails(emulator, name, pa
     gc.disable()  # so that nothing depends on when cycles are collected
     try:
         expected = model.fit(X, y).predict(X)
-        assert pool.total_bytes() == 0
+        assert pool.used_bytes() == 0
         for failing in range(1, memory.allocations, stride):
             memory.fail_at(failing)
             with pytest.raises(MemoryError, match="cuda") as held:

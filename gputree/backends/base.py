@@ -6,8 +6,8 @@ column holds one int64 *cell* per slot, ``ordinal << 32 | slot``, ascending with
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
-from typing import Any, Self, TypeVar
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,6 +37,19 @@ def even_slices(count: int, largest: int) -> list[slice]:
         return [slice(0, count)]
     n_slices = -(-count // max(largest, 1))
     return [slice(count * i // n_slices, count * (i + 1) // n_slices) for i in range(n_slices)]
+
+
+def join_on_host(groups: Sequence[Sequence[Array]]) -> list[Array]:
+    return [group[0] if len(group) == 1 else np.concatenate(group, axis=-1) for group in groups]
+
+
+class PickedCells(NamedTuple):
+    """Lines of cells that are not copied out. In a line, each node has the cells of one of the columns."""
+
+    cells: Integers
+    """(columns, slots)."""
+    columns: Integers
+    """(lines, nodes)."""
 
 
 class Memory(ABC):
@@ -70,6 +83,10 @@ class Memory(ABC):
     @abstractmethod
     def counts(self, *arrays: Integers | Mask) -> list[int]:
         """The sum of each array, read with one wait for the device."""
+
+    def join(self, groups: Sequence[Sequence[Array]], to_host: bool = False) -> list[Array]:
+        """Concatenate each group of arrays along their last axis. A lone array may come back as it is."""
+        return join_on_host(groups)
 
     @abstractmethod
     def free_memory(self) -> int:
@@ -121,6 +138,10 @@ class FitPasses(ABC):
         return array.take(index)
 
     @abstractmethod
+    def non_finite_columns(self, X: Array) -> tuple[Mask, Mask]:
+        """On the host: which columns hold NaN, and which hold an infinity."""
+
+    @abstractmethod
     def values(self, X: Array, rows: Integers, features: Integers) -> Floats:
         """``X[rows, features]``. ``rows`` is 1-D and runs along the result's last axis."""
 
@@ -158,11 +179,17 @@ class FitPasses(ABC):
 
     @abstractmethod
     def scan(
-        self, cells: Integers, segments: Segments, inputs: GainInputs, missing: Missing, per_cut: bool
+        self,
+        cells: Integers | PickedCells,
+        segments: Segments,
+        inputs: GainInputs,
+        missing: Missing,
+        per_cut: bool,
     ) -> Floats:
         """The best gain of each (column, node), or with ``per_cut`` the gain of a cut after each cell.
 
-        Where there is no allowed cut the gain is NO_GAIN.
+        Where there is no allowed cut the gain is NO_GAIN. Only a device that ``scans_picked_cells`` takes
+        ``PickedCells``.
         """
 
     @abstractmethod

@@ -95,6 +95,7 @@ def _index(device: str, X: Any) -> int | None:
 
 
 def _fit_on_gpu(backend: CudaBackend, fit: Callable[[Backend], Result]) -> Result:
+    """A fit that succeeds leaves its memory in CuPy's pool, so that the next need not allocate it again."""
     with backend:
         try:
             _try_a_kernel(backend)
@@ -103,9 +104,9 @@ def _fit_on_gpu(backend: CudaBackend, fit: Callable[[Backend], Result]) -> Resul
             cause = str(error)  # the error itself goes, as its frames would keep the device arrays alive
         except BaseException as error:
             traceback.clear_frames(error.__traceback__)
-            raise
-        finally:
             backend.release_memory()
+            raise
+        backend.release_memory()
     raise MemoryError(
         f"The fit ran out of memory on {backend.name} ({cause}). Use less data, or device='cpu'."
     )

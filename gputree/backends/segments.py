@@ -23,12 +23,19 @@ class Segments(ABC):
     def __init__(self, xp: ArrayModule, sizes: Integers, length: int) -> None:
         self.xp = xp
         self.sizes = sizes
-        self.ends: Integers = sizes.cumsum()
-        self.starts: Integers = self.ends - sizes
         self.count = len(sizes)
         self.length = length
+        self.starts, self.ends = self._place()
         self.n_rows = sizes
         """``sizes``, with all the copies."""
+
+    def _place(self) -> tuple[Integers, Integers]:
+        ends = self.sizes.cumsum()
+        return ends - self.sizes, ends
+
+    def _alike(self, sizes: Integers, length: int) -> "Segments":
+        """Other segments on the same device."""
+        return type(self)(self.xp, sizes, length)
 
     def with_copies(self, copies: Integers) -> "Segments":
         raise NotImplementedError("Only the CPU merges repeated rows.")
@@ -56,6 +63,10 @@ class Segments(ABC):
     def first(self, mask: Mask) -> Integers:
         """The first position where ``mask`` holds, or else the segment's last."""
 
+    def reduce(self, *requests: tuple[str, Array]) -> list[Array]:
+        """Several of the four reductions above, each as (name, values). A GPU makes them in one launch."""
+        return [getattr(self, name)(values) for name, values in requests]
+
     @abstractmethod
     def sum_by_class(self, labels: Int32s, weights: Integers | None, n_classes: int) -> Integers:
         """Sum the weights, or count the positions, into shape (classes, count)."""
@@ -76,7 +87,7 @@ class Segments(ABC):
         return self.xp.stack([self.sum_by_class(labels, line, n_classes) for line in masked], axis=1)
 
     def running(self, values: Integers) -> Integers:
-        """The sum up to and including each position, within its segment."""
+        """The sum up to and including each position, within its segment. It must stay under 2**61."""
         # All lines are summed as one, which both libraries do faster. An overflow wraps, and cancels below.
         sums = values.reshape(-1).cumsum().reshape(values.shape)
         sums -= self.spread(sums.take(self.starts, axis=-1) - values.take(self.starts, axis=-1))
@@ -84,7 +95,7 @@ class Segments(ABC):
 
     def pack(self, chosen: Integers, length: int) -> tuple["Segments", Integers]:
         """The chosen segments, of this total length, laid end to end; and where each position came from."""
-        packed = type(self)(self.xp, self.sizes.take(chosen), length)
+        packed = self._alike(self.sizes.take(chosen), length)
         return packed, self.xp.arange(length) + packed.spread(self.starts.take(chosen) - packed.starts)
 
     def ranges(self, size: int) -> list[tuple[slice, slice]]:

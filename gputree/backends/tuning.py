@@ -13,6 +13,8 @@ class Tuning:
     """Whether a fit's arrays compete for memory with the finished trees."""
     partitions_in_place: bool
     """Whether a partition may write over its input, so that sorted columns need no second buffer."""
+    scans_picked_cells: bool
+    """Whether a scan can read each node's own columns where they lie, with no copy."""
     copy_bytes: int
     """What each value of X takes in the copy that ``put_features`` makes to change its layout."""
     few_values: int

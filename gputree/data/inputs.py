@@ -19,6 +19,10 @@ _TALL = 20_000  # from this many rows on, a call per column costs less than gath
 _FLOAT32_NAME = re.compile(r"[fF]loat(16|32)|float\b")  # Arrow's names are "float" and "halffloat"
 
 
+def column_label(names: Sequence[str] | None, keys: Sequence[str] | None, j: int, argument: str) -> str:
+    return f"Column {repr(names[j]) if names else keys[j] if keys else j} of {argument}"
+
+
 class Input:
     """A 2-D array or a SparseMatrix that is read column by column. Frames and records are its subclasses.
 
@@ -59,8 +63,7 @@ class Input:
 
     def label(self, j: int) -> str:
         """Column ``j`` as error messages name it."""
-        name = repr(self.names[j]) if self.names else self.keys[j] if self.keys else j
-        return f"Column {name} of {self.argument}"
+        return column_label(self.names, self.keys, j, self.argument)
 
     def select(self, positions: list[int]) -> "Input":
         """These columns, in this order."""

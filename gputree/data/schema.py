@@ -12,7 +12,7 @@ from gputree.caching import PicklesFieldsOnly
 from gputree.data.arrays import array_module, device_of, to_host
 from gputree.data.columns import NUMBER, Column, learn_column
 from gputree.data.floats import narrowed, refuse_infinite, to_floats, widened
-from gputree.data.inputs import Frame, Input, as_input
+from gputree.data.inputs import Frame, Input, as_input, column_label
 from gputree.data.names import align
 from gputree.data.sparse import count_missing, encode_sparse, refuse_infinite_entries
 from gputree.data.sparse_matrix import SparseMatrix
@@ -57,6 +57,10 @@ class Schema(PicklesFieldsOnly):
         for j, column in self._special.items():
             counts[j] = len(column.categories) if column.kind == "categorical" else 0
         return counts
+
+    def label(self, j: int) -> str:
+        """Column ``j`` as error messages name it."""
+        return column_label(self.names, self.keys, j, "X")
 
     @cached_property
     def _special(self) -> dict[int, Column]:
@@ -167,7 +171,9 @@ class Schema(PicklesFieldsOnly):
         )
 
 
-def learn_schema(X: object, categorical_features: object = "from_dtype") -> tuple[Reals, Schema]:
+def learn_schema(
+    X: object, categorical_features: object = "from_dtype", check_finite: bool = True
+) -> tuple[Reals, Schema]:
     """Learn what each column of the training data means, and encode it.
 
     Parameters
@@ -175,6 +181,8 @@ def learn_schema(X: object, categorical_features: object = "from_dtype") -> tupl
     X : array-like, sparse matrix or frame of shape (n_rows, n_features)
     categorical_features : "from_dtype", None, or array-like of str, int or bool, default="from_dtype"
         The columns to treat as unordered categories.
+    check_finite : bool, default=True
+        Whether to scan for infinities. A fit leaves that to its device.
 
     Returns
     -------
@@ -201,7 +209,7 @@ def learn_schema(X: object, categorical_features: object = "from_dtype") -> tupl
             raise numerals_error(data.label(j), columns[j].categories[0])
         return floats
 
-    matrix = _encode(data, listed or (), learn, True)
+    matrix = _encode(data, listed or (), learn, check_finite)
     return matrix, Schema(
         data.names, tuple(columns), data.float32_columns(), data.keys, empty_columns(matrix)
     )

@@ -12,7 +12,7 @@ from gputree.engine.leaf_budget import LeafBudget
 from gputree.engine.leaf_rows import LeafRows
 from gputree.engine.level import Level, Root
 from gputree.engine.monotonic import bound_values
-from gputree.engine.node_state import NodeState, Units, take_nodes
+from gputree.engine.node_state import NodeState, Units
 from gputree.engine.objectives.agreement import agreement_scorer
 from gputree.engine.objectives.base import Objective
 from gputree.engine.record import NodeRecord, Record, SplitRecord
@@ -184,9 +184,7 @@ class _Growth:
         children = level._replace(nodes=nodes).children(is_split, goes_left)
         if children is not None and children.parents is not None:
             splits = SplitRecord(frontier.numbers, gain, cuts.neighbours, has_default)
-            self.record.add_splits(
-                take_nodes(splits, children.parents), rules.take(self.xp, children.parents)
-            )
+            self.record.add_splits(splits, rules, children.parents)
         return children
 
     def _close(self, level: Level, is_closed: Mask) -> None:

@@ -165,12 +165,6 @@ class Table:
         return features
 
     def _features_with_gaps(self) -> Mask:
-        backend, xp = self.backend, self.backend.xp
         if isinstance(self.X, SparseMatrix):
             return count_missing(self.X) > 0
-        is_missing = xp.isnan(self.X.T)
-        if not bool(is_missing.any()):
-            return np.zeros(self.n_features, dtype=bool)
-        # CuPy's own reduction would give each column a single block of threads.
-        all_rows = backend.segments(xp.full(1, self.n_rows, dtype=np.int64), self.n_rows)
-        return backend.get(all_rows.sum(is_missing))[:, 0] > 0
+        return self.backend.non_finite_columns(self.X)[0]

@@ -114,7 +114,7 @@ class Model(SharedParameters, Exports, Persistent, BaseEstimator):
     def _problem(self, X: object, y: object, sample_weight: object) -> Problem:
         self._validate_params()
         check_device(self.device)
-        matrix, schema = learn_schema(X, self.categorical_features)
+        matrix, schema = learn_schema(X, self.categorical_features, check_finite=False)
         targets = self._encode_y(y, encode_weights(sample_weight, len(matrix)), len(matrix))
         if self.regularize_categories:
             _warn_of_ids(matrix, schema)

@@ -30,10 +30,10 @@ class Rows:
         return len(self.problem.X)
 
     def take(self, backend: Backend, rows: Integers) -> Rows:
-        problem = self.problem
+        problem = self.problem.checked_on(backend)  # the fit checks only the rows that it trains on
         problem = replace(
             problem,
-            X=backend.put(problem.X).take(rows, axis=0),
+            X=problem.X.take(rows, axis=0),
             targets=backend.put(problem.targets).take(rows, axis=1),
             weights=None if problem.weights is None else backend.put(problem.weights)[rows],
         )

@@ -96,6 +96,16 @@ class Rules:
         per_node: list = [self.feature, self.threshold, self.flipped, self.agreement, self.missing_left]
         return Rules(*[array.take(nodes, axis=-1) for array in per_node] + [keys, sides])
 
+    def part(self, nodes: slice) -> Rules:
+        """The rules of a run of nodes, on the host. They share memory where they can."""
+        keys, sides, n_rules = self.category_keys, self.category_left, len(self.feature)
+        if keys.size:
+            first_key = nodes.start * n_rules << 32
+            listed = slice(*keys.searchsorted([first_key, nodes.stop * n_rules << 32]))
+            keys, sides = keys[listed] - first_key, sides[listed]
+        per_node: list = [self.feature, self.threshold, self.flipped, self.agreement, self.missing_left]
+        return Rules(*[np.ascontiguousarray(array[..., nodes]) for array in per_node] + [keys, sides])
+
     def categories(self, node: int, rank: int = 0) -> tuple[Integers, Integers]:
         """The codes that one categorical rule sends left, and those that it sends right."""
         rule = int(node) * len(self.feature) + rank

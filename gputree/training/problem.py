@@ -9,14 +9,17 @@ import numpy as np
 from gputree.backends.base import MAX_SLOTS, Backend
 from gputree.data import Schema, to_host
 from gputree.data.arrays import array_module
+from gputree.data.floats import infinity_error
+from gputree.data.sparse import refuse_infinite_entries
+from gputree.data.sparse_matrix import SparseMatrix
 from gputree.engine import Settings, Table
 from gputree.engine.footprint import fit_bytes
-from gputree.typing import Floats, Mask, Reals
+from gputree.typing import Array, Floats, Mask, Reals
 
 
 @dataclass(frozen=True)
 class Problem:
-    """Training data, checked and encoded. Its arrays may lie on the host or on a GPU."""
+    """Encoded training data, on the host or on a GPU. Only the check of X for infinities is still to come."""
 
     X: Reals
     """(rows, features), with NaN for missing values and codes for categories."""
@@ -45,6 +48,15 @@ class Problem:
             return self.targets
         return self.targets[:, array_module(self.targets).asarray(self.has_weight)]
 
+    def checked_on(self, backend: Backend) -> Problem:
+        """This problem with X on the backend's device, which scans it for infinities faster than the host."""
+        X: Array = backend.put(self.X)
+        if isinstance(X, SparseMatrix):
+            refuse_infinite_entries(X, self.schema.label)
+        elif (has_infinity := backend.non_finite_columns(X)[1]).any():
+            raise infinity_error(self.schema.label(int(has_infinity.argmax())))
+        return replace(self, X=X)
+
     def on(self, backend: Backend, settings: Settings, reused: bool = False) -> tuple[Table, Problem]:
         """The table, and this problem with its arrays on the backend's device."""
         n_rows, n_columns = self.X.shape
@@ -56,5 +68,7 @@ class Problem:
             needed + is_moved * self.X.nbytes, f"Fitting {n_rows} rows of {n_columns} columns"
         )
         weights = None if self.weights is None else backend.put(self.weights)
-        table = Table(backend, self.X, self.schema.n_categories, settings, weights, reused)
+        table = Table(
+            backend, self.checked_on(backend).X, self.schema.n_categories, settings, weights, reused
+        )
         return table, replace(self, X=table.X, targets=backend.put(self.targets), weights=weights)

@@ -10,8 +10,7 @@ from numpy.testing import assert_array_equal
 from gputree import DecisionTreeRegressor
 from gputree.backends.channels import Channels
 from gputree.backends.cpu import CpuBackend
-from gputree.backends.cuda import fitting
-from gputree.backends.cuda.kernels import TILE
+from gputree.backends.cuda import fitting, scan
 from gputree.backends.devices import open_gpu
 from gputree.backends.gains import GainInputs, Missing
 from gputree.engine.objectives.squared_error import QuadraticGain
@@ -20,7 +19,8 @@ from tests.emulator import machine
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="relies on Linux's lazily mapped memory")
 MAP_NORESERVE = 0x4000
-N_LINES = 2**31 // TILE + 2
+WIDTH = 1024  # within one tile of every kernel
+N_LINES = 2**31 // WIDTH + 2
 
 
 def untouched(shape, dtype):
@@ -79,30 +79,29 @@ def last_column_only(emulator, monkeypatch):
 
     def launch_last(cupy, variant, n_blocks, *arguments):
         if n_blocks == N_LINES:
-            next(a.arrays["ticket"] for a in arguments if "ticket" in getattr(a, "arrays", ())).fill(
-                N_LINES - 1
-            )
-            n_blocks = 1
+            chains = next(each for each in arguments if getattr(each, "dtype", None) == np.uint64)
+            chains[0], n_blocks = N_LINES - 1, 1  # the ticket counter
         launch(cupy, variant, n_blocks, *arguments)
 
     monkeypatch.setattr(fitting, "launch", launch_last)
-    cells = untouched((N_LINES, TILE), np.int64)
-    cells[-1] = np.arange(TILE) * (2**32 + 1)
+    monkeypatch.setattr(scan, "launch", launch_last)
+    cells = untouched((N_LINES, WIDTH), np.int64)
+    cells[-1] = np.arange(WIDTH) * (2**32 + 1)
     return backend, cells
 
 
 def test_scan_of_the_last_column(last_column_only):
     backend, cells = last_column_only
-    sums = np.repeat([-1, 1], TILE // 2)[None]
+    sums = np.repeat([-1, 1], WIDTH // 2)[None]
     inputs = GainInputs(
-        Channels(backend.put(np.array([[TILE], [0]])), None, backend.put(sums)), QuadraticGain()
+        Channels(backend.put(np.array([[WIDTH], [0]])), None, backend.put(sums)), QuadraticGain()
     )
-    segments = backend.segments(backend.put(np.array([TILE])), TILE)
-    assert backend.get(backend.scan(lent(cells), segments, inputs, Missing.RIGHT, per_cut=False))[-1] == TILE
+    segments = backend.segments(backend.put(np.array([WIDTH])), WIDTH)
+    assert backend.get(backend.scan(lent(cells), segments, inputs, Missing.RIGHT, per_cut=False))[-1] == WIDTH
 
 
 def test_partition_of_the_last_column(last_column_only):
     backend, cells = last_column_only
-    out, target = untouched(cells.shape, np.int64), np.roll(np.arange(TILE, dtype=np.int32), 1)
-    backend.partition(lent(cells), backend.put(target), lent(out), 0, TILE - 1)
-    assert_array_equal(out[-1], np.roll(np.arange(TILE), -1) << 32 | np.arange(TILE))
+    out, target = untouched(cells.shape, np.int64), np.roll(np.arange(WIDTH, dtype=np.int32), 1)
+    backend.partition(lent(cells), backend.put(target), lent(out), 0, WIDTH - 1)
+    assert_array_equal(out[-1], np.roll(np.arange(WIDTH), -1) << 32 | np.arange(WIDTH))

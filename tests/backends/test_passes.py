@@ -8,14 +8,14 @@ from numpy.testing import assert_array_equal
 
 from gputree.backends.base import MISSING_ORDINAL, SLOT_MASK
 from gputree.backends.channels import Channels
-from gputree.backends.cuda.kernels import TILE
+from gputree.backends.cuda.kernels import SUM_TILE, TILE
 from gputree.backends.gains import NO_GAIN, GainInputs, Missing
 from gputree.engine.codes import code_type
 from gputree.engine.objectives.agreement import AgreementGain
 from gputree.model.rules import Rules
 
 # The last is more tiles than one look-back window, and more than one block of the NumPy backend.
-LENGTHS = [1, TILE - 1, TILE, TILE + 1, 70 * TILE + 3]
+LENGTHS = [1, SUM_TILE, SUM_TILE + 1, TILE, TILE + 1, 35 * TILE + 3]
 
 
 @pytest.fixture(params=["one node", "mixed", "tiny nodes"])
@@ -62,7 +62,43 @@ def test_segment_reductions(backend, layout, length):
     assert_array_equal(get(segments.first(put(mask))), np.minimum(first, sizes.cumsum() - 1))
     by_class = [reduced(np.add, integers * (labels == label), sizes, 0) for label in range(5)]
     assert_array_equal(get(segments.sum_by_class(put(labels), put(integers), 5)), by_class)
+    running = integers.cumsum() - (integers.cumsum() - integers)[sizes.cumsum() - sizes].repeat(sizes)
+    assert_array_equal(get(segments.running(put(np.stack([integers, -integers])))), [running, -running])
+    assert_array_equal(get(segments.spread(put(sizes % 3 == 0))), (sizes % 3 == 0).repeat(sizes))
+    assert backend.counts(put(mask), put(sizes)) == [mask.sum(), length]
     assert_array_equal(get(backend.select(put(mask), int(mask.sum()))), np.flatnonzero(mask))
+
+
+def test_several_reductions_at_once(backend):
+    sizes, rng = np.array([3, 700, 1, 300]), np.random.default_rng(0)
+    integers, reals = rng.integers(-99, 99, (3, 1004)), rng.normal([[-9], [9]], size=(2, 1004))
+    requests = [("max", reals), ("sum", integers), ("min", reals), ("min", integers[1]), ("max", integers)]
+    segments = backend.segments(backend.put(sizes), 1004)
+    results = segments.reduce(*((name, backend.put(values)) for name, values in requests))
+    for (name, values), result in zip(requests, results, strict=True):
+        ufunc = {"sum": np.add, "min": np.minimum, "max": np.maximum}[name]
+        assert_array_equal(backend.get(result), ufunc.reduceat(values, sizes.cumsum() - sizes, axis=-1))
+
+
+@pytest.mark.parametrize("to_host", [False, True])
+def test_join(backend, to_host):
+    rng = np.random.default_rng(0)
+    groups = [
+        [rng.integers(0, 2, (*lines, width)).astype(dtype) for width in (5, 0, TILE + 1, 1)]
+        for lines, dtype in [((), bool), ((3,), np.float64), ((2,), np.int32), ((), np.int64)]
+    ]
+    groups.append([np.zeros(0)])
+    joined = backend.join([list(map(backend.put, group)) for group in groups], to_host)
+    for group, result in zip(groups, joined, strict=True):
+        assert_array_equal(result if to_host else backend.get(result), np.concatenate(group, -1), strict=True)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("shape", [(700, 5), (5, 5), (1, 5)])
+def test_non_finite_columns(backend, shape, order):
+    X = np.zeros(shape, dtype=np.float32, order=order)
+    X[-1, [1, 2]], X[0, 4] = (np.nan, -np.inf), np.nan
+    assert_array_equal(backend.non_finite_columns(backend.put(X)), [[0, 1, 0, 0, 1], [0, 0, 1, 0, 0]])
 
 
 @pytest.mark.parametrize("order", "CF")

@@ -54,9 +54,9 @@ def translate(entry):
         u64 run_thread(char* const* parameters) {{
             _Alignas(16) char local[{sum(entry.local.values())}];
             const Position self = emu_begin(local, sizeof local);
-            u64 {", ".join(["n_instructions = 0", *symbols.registers])};
+            u64 {", ".join(["n_instructions = 0", "n_float64 = 0", *symbols.registers])};
             {body}
-            end: return n_instructions;
+            end: emu_end(n_float64); return n_instructions;
         }}"""
 
 

@@ -46,6 +46,7 @@ _INTEGER = _ANY_TYPE | {
 _REAL = _ANY_TYPE | {
     "mul": "{a} * {b}",
     "div": "{a} / {b}",
+    "div.approx": "{a} * (1 / {b})",
     "rcp": "1 / {a}",
     "rcp.approx": "1 / {a}",
     "fma": "{bits} == 32 ? __builtin_fmaf({a}, {b}, {c}) : __builtin_fma({a}, {b}, {c})",
@@ -55,6 +56,10 @@ _REAL = _ANY_TYPE | {
     "min": "real_min({a}, {b})",
     "max": "-real_min(-{a}, -{b})",
 }
+# The assembler expands a division or a root into about nine operations.
+_FLOAT64_COSTS = dict.fromkeys(("add", "sub", "mul", "fma", "min", "max", "setp"), 1) | dict.fromkeys(
+    ("div", "rcp", "sqrt"), 9
+)
 _RELATIONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _COMPARISONS = {
     "nan": "{a} != {a} || {b} != {b}",
@@ -116,7 +121,15 @@ class Instruction:
             raise NotImplementedError(
                 f"The emulator does not know {error}, in the PTX {self.opcode} {', '.join(self.operands)}"
             ) from None
+        if cost := self._float64_cost(family):
+            code = f"n_float64 += {cost}; {code}"
         return f"++n_instructions; {f'if ({self.word(self.guard)}) ' if self.guard else ''}{{ {code} }}"
+
+    def _float64_cost(self, family):
+        """A conversion between a float and any 64-bit type is as slow as float64 arithmetic."""
+        if family == "cvt":
+            return int(any(own[0] == "f" for own in self.types) and any("64" in own for own in self.types))
+        return _FLOAT64_COSTS.get(family, 0) if self.type == "f64" else 0
 
     def word(self, operand):
         if operand.startswith("!"):

@@ -28,6 +28,7 @@ extern "C" {
 #endif
 // `line` is the calling statement's line in the PTX.
 Position emu_begin(void* local_memory, u64 local_bytes);
+void emu_end(u64 float64_operations);
 char* emu_access(enum Space space, enum Access access, u64 address, u64 size, int line);
 void emu_barrier(int line);
 u64 emu_warp(enum WarpOp op, u32 mask, u64 value, int source, int line);

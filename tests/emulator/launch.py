@@ -18,7 +18,9 @@ class KernelFault(RuntimeError):
 
 
 class _Outcome(ctypes.Structure):  # Outcome in scheduler.h
-    _fields_ = [(name, ctypes.c_uint64) for name in ("instructions", "global_bytes", "line")]
+    _fields_ = [
+        (name, ctypes.c_uint64) for name in ("instructions", "float64_operations", "global_bytes", "line")
+    ]
     _fields_ += [("fault", ctypes.c_char * 400)]
 
 
@@ -52,7 +54,7 @@ class Kernel:
 
     def _reachable_arrays(self, values, raw):
         """A kernel may touch only the arrays that its arguments point into, those in structs included."""
-        if self.entry.name.startswith("cupy_concatenate"):  # it takes an array of pointers
+        if self.entry.name.startswith(("cupy_concatenate", "_Z4join")):  # they take tables of pointers
             return machine.memory.arrays()
         words = {
             word for value in values if len(value) % 8 == 0 for (word,) in struct.iter_unpack("Q", value)
@@ -64,6 +66,7 @@ class Kernel:
         outcome = _Outcome()
         compiler.runtime().emu_launch(launch, (ctypes.c_char_p * len(values))(*values), ctypes.byref(outcome))
         machine.counts.instructions += outcome.instructions
+        machine.counts.float64_operations += outcome.float64_operations
         machine.counts.global_bytes += outcome.global_bytes
         if outcome.fault:
             raise KernelFault(f"{name}: {outcome.fault.decode()}{self.entry.describe(outcome.line, source)}")

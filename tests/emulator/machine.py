@@ -14,6 +14,7 @@ class Counts:
     calls: int = 0  # kernel launches, copies, fills, and calls of Thrust or CUB
     waits: int = 0  # times that the host waited for a device
     instructions: int = 0
+    float64_operations: int = 0  # what a workstation card runs at 1/64 of its rate
     global_bytes: int = 0  # loaded and stored by kernels, whether or not a cache would hold them
     bytes_to_host: int = 0
     kernels: collections.Counter = dataclasses.field(default_factory=collections.Counter)  # launches by name

@@ -89,6 +89,14 @@ Position emu_begin(void* local_memory, u64 local_bytes) {
     return {thread->index, block->index, u32(launch.threads), u32(launch.blocks)};
 }
 
+// An idle lane saves no time, so a warp is charged as if all its lanes did as much as the busiest.
+void emu_end(u64 float64_operations) {
+    u64& most = block->most_float64[thread->index / 32];
+    if (float64_operations <= most) return;
+    outcome->float64_operations += 32 * (float64_operations - most);
+    most = float64_operations;
+}
+
 // Returns where the access goes. No other thread runs until the caller has made it, so atomics are whole.
 char* emu_access(Space space, Access access, u64 address, u64 size, int line) {
     if (address & (size - 1)) fail(line, "misaligned access of %llu bytes", size);

@@ -37,7 +37,7 @@ struct Launch {
 };
 
 struct Outcome {
-    u64 instructions, global_bytes, line;
+    u64 instructions, float64_operations, global_bytes, line;
     char fault[400];
 };
 
@@ -59,6 +59,7 @@ struct Block {
     Thread *ready[max_threads], *asleep[max_threads];
     u32 index, n_ready, n_asleep, n_alive, n_at_barrier;
     u32 in_warp_op[max_threads / 32];
+    u64 most_float64[max_threads / 32];  // of any lane that has ended, in each warp
     int barrier_line;
     u64 epoch;  // changes at every barrier
     alignas(64) char shared[max_shared_bytes];
@@ -113,6 +114,7 @@ void start_block() {
     block->n_alive = launch.threads;
     block->epoch = ++last_epoch;
     memset(block->in_warp_op, 0, sizeof block->in_warp_op);
+    memset(block->most_float64, 0, sizeof block->most_float64);
     memset(block->shared, poison, shared_bytes);
     for (u32 i = 0; i < launch.threads; ++i) make_ready(block->threads + i);
 }

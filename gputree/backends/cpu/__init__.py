@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from gputree.backends.base import Backend, Item, Result
+from gputree.backends.base import Backend, Item, PickedCells, Result
 from gputree.backends.channels import Channels
 from gputree.backends.cpu import columns, histogram, scan, traverse
 from gputree.backends.cpu.segments import HostSegments
@@ -38,6 +38,7 @@ class CpuBackend(Backend):
         waits_are_free=True,
         uses_host_memory=True,
         partitions_in_place=True,
+        scans_picked_cells=False,
         copy_bytes=4,
         few_values=2**14,
         resort_cost=2,
@@ -98,6 +99,18 @@ class CpuBackend(Backend):
         )
         return result.reshape(index.shape)
 
+    def non_finite_columns(self, X: Array) -> tuple[Mask, Mask]:
+        has_nan, has_infinity = np.zeros((2, X.shape[1]), dtype=bool)
+
+        def survey(part: slice) -> None:
+            block, own = (X[:, part], part) if X.flags.f_contiguous else (X[part], slice(None))
+            if not np.isfinite(block).all():
+                has_nan[own][np.isnan(block).any(axis=0)] = True
+                has_infinity[own][np.isinf(block).any(axis=0)] = True
+
+        self.map(survey, self.chunks(*(X.T if X.flags.f_contiguous else X).shape))
+        return has_nan, has_infinity
+
     def values(self, X: Array, rows: Integers, features: Integers) -> Floats:
         flat, row_step, column_step = columns.flattened(X)
         index = rows * row_step + features if column_step == 1 else rows + features * column_step
@@ -124,8 +137,14 @@ class CpuBackend(Backend):
         columns.partition(self.workers, cells, target, out, first, middle)
 
     def scan(
-        self, cells: Integers, segments: Segments, inputs: GainInputs, missing: Missing, per_cut: bool
+        self,
+        cells: Integers | PickedCells,
+        segments: Segments,
+        inputs: GainInputs,
+        missing: Missing,
+        per_cut: bool,
     ) -> Floats:
+        assert not isinstance(cells, PickedCells)
         return scan.Scan(cells, segments, inputs, missing, per_cut).run(self.workers)
 
     def index_codes(self, codes: Array, n_bins: Integers) -> histogram.OneHotCodes:

@@ -11,6 +11,7 @@ class CudaBackend(CudaFitPasses, CudaPredictPasses, Backend):
         waits_are_free=False,
         uses_host_memory=False,
         partitions_in_place=False,
+        scans_picked_cells=True,
         copy_bytes=0,
         few_values=0,
         resort_cost=10,

@@ -12,37 +12,46 @@ from gputree.typing import Array, ArrayModule
 
 OPTIONS = ("--std=c++17", "--fmad=false")
 
+WORDS = {1: "unsigned char", 2: "unsigned short", 4: "int", 8: "i64"}
+"""The C type in which to copy items of each size."""
 _REALS = ("float", "double")
 VARIANTS = {
     "features.cu": [
-        "sort_keys<float, int>",
-        "sort_keys<double, i64>",
-        *(f"gather_values<{real}>" for real in _REALS),
+        f"{name}<{real}>" for name in ("sort_keys", "find_non_finite", "gather_values") for real in _REALS
     ],
     "histogram.cu": ["histogram<unsigned char>", "histogram<unsigned short>", "histogram<int>"],
+    "join.cu": ["join"],
     "partition.cu": ["partition", "select_positions"],
+    "reduce.cu": ["reduce_segments", "sum_by_class"],
     "scan.cu": [
-        f"scan<{name}, Options::{options}>"
-        for name, (base, _) in declarations().items()
-        if base in ("SumGain", "ClassGain")
-        for options in ("none", "weights", "missing", "any")
+        *(
+            f"scan<{name}, Options::{options}>"
+            for name, (base, _) in declarations().items()
+            if base in ("SumGain", "ClassGain")
+            for options in ("none", "weights", "missing", "any")
+        ),
+        *(f"sum_terms<{name}>" for name, (base, _) in declarations().items() if base == "ClassGain"),
     ],
     "segments.cu": [
-        "sum_by_class",
-        *(f"reduce_segments<Sum, {value}>" for value in ("i64", "bool")),
-        *(f"reduce_segments<{op}, {value}>" for op in ("Min", "Max") for value in ("i64", "double")),
+        "place_segments",
+        "find_nodes",
+        "running_sums",
+        *(f"spread<{w}>" for w in WORDS.values()),
     ],
+    "sort.cu": ["segment_keys", "make_cells"],
     "sum_missing.cu": ["sum_missing"],
     "traverse.cu": [f"traverse<{real}>" for real in _REALS],
 }
 _FILE_OF = {variant: name for name, variants in VARIANTS.items() for variant in variants}
 _C_TYPES = {np.dtype(dtype): name for name, dtype in DTYPES.items()}
 
-_TUNING = dict(re.findall(r"constexpr int (\w+) = (\d+);", (FOLDER / "tuning.cuh").read_text()))
-THREADS, ITEMS, HISTOGRAM_ROWS, SHARED_COUNTERS = (
-    int(_TUNING[name]) for name in ("THREADS", "ITEMS", "HISTOGRAM_ROWS", "SHARED_COUNTERS")
-)
-TILE = THREADS * ITEMS
+SIZES = {
+    name: int(value)
+    for name, value in re.findall(r"constexpr int (\w+) = (\d+);", (FOLDER / "tuning.cuh").read_text())
+}
+"""The numbers in tuning.cuh."""
+THREADS = SIZES["THREADS"]
+TILE, SUM_TILE, CLASS_TILE = (THREADS * SIZES[name] for name in ("ITEMS", "SUM_ITEMS", "CLASS_ITEMS"))
 
 
 def source(name: str, included: set[str] | None = None) -> str:

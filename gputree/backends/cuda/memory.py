@@ -1,10 +1,14 @@
 """One GPU's memory."""
 
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
 
 from gputree.backends.base import Memory
+from gputree.backends.cuda.join import join
+from gputree.backends.cuda.prefilled import Prefilled
+from gputree.backends.cuda.segments import sum_each
 from gputree.data.arrays import on_current_gpu
 from gputree.memory import format_bytes
 from gputree.typing import Array, Integers, Mask
@@ -18,6 +22,7 @@ class CudaMemory(Memory):
 
         self.xp, self.index, self.name = cupy, index, f"cuda:{index}"
         self._device = cupy.cuda.Device(index)
+        self.prefilled = Prefilled(cupy)
 
     def __enter__(self) -> Self:
         self._device.__enter__()
@@ -42,7 +47,11 @@ class CudaMemory(Memory):
         return self.xp.asnumpy(array)
 
     def counts(self, *arrays: Integers | Mask) -> list[int]:
-        return self.xp.stack([array.sum(dtype=np.int64) for array in arrays]).get().tolist()
+        vectors = [own if own.dtype == bool else own.astype(np.int64, copy=False) for own in arrays]
+        return self.get(sum_each(self.prefilled, [own.ravel() for own in vectors])).tolist()
+
+    def join(self, groups: Sequence[Sequence[Array]], to_host: bool = False) -> list[Array]:
+        return join(self.xp, groups, to_host)
 
     def free_memory(self) -> int:
         pool = self.xp.get_default_memory_pool()
@@ -56,4 +65,5 @@ class CudaMemory(Memory):
             )
 
     def release_memory(self) -> None:
+        self.prefilled.clear()
         self.xp.get_default_memory_pool().free_all_blocks()

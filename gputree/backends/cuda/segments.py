@@ -1,49 +1,120 @@
-"""Segmented reductions on the GPU."""
+"""Segmented reductions on the GPU. Each is one launch."""
 
+import math
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
-from gputree.backends.cuda.kernels import blocks, c_type, launch
+from gputree.backends.cuda.kernels import SUM_TILE, WORDS, blocks, launch
+from gputree.backends.cuda.prefilled import Prefilled
+from gputree.backends.cuda.structs import DTYPES, Struct
 from gputree.backends.segments import Segments
-from gputree.typing import Array, Int32s, Integers, Mask
+from gputree.typing import Array, ArrayModule, Int32s, Integers, Mask
 
 _LIMITS = np.iinfo(np.int64)
-_NEUTRAL = {"Sum": 0, "Min": _LIMITS.max, "Max": _LIMITS.min}
+_NEUTRAL = {
+    ("sum", "bool"): 0,
+    ("sum", "int64"): 0,
+    ("min", "int64"): _LIMITS.max,
+    ("max", "int64"): _LIMITS.min,
+    ("min", "float64"): _LIMITS.max,
+    ("max", "float64"): -1,
+    ("first", "bool"): _LIMITS.max,
+}
+"""The bits at which each kind of reduction starts, in the order of ``Kind`` in kernels/reduce.cu."""
+_KINDS = {(operation, np.dtype(dtype)): kind for kind, (operation, dtype) in enumerate(_NEUTRAL)}
+_STARTS = list(_NEUTRAL.values())
+_ARRAYS_A_LAUNCH = 4
+_NOTHING = Struct("Reduction", values=None, results=None, kind=0, n_lines=0, n_slots=0)
+_ONE_NODE = Struct("Segments", node_of=None, starts=None, ends=None, n_nodes=1, n_slots=0)
+
+
+def _reduce(xp: ArrayModule, nodes: Struct, jobs: Sequence[tuple[int, Array, Integers]]) -> None:
+    """Each job is a kind of reduction, its values (..., slots), and its results (..., nodes)."""
+    for first in range(0, len(jobs), _ARRAYS_A_LAUNCH):
+        reductions, all_lines, n_tiles = [_NOTHING] * _ARRAYS_A_LAUNCH, 0, 0
+        for index, (kind, values, results) in enumerate(jobs[first : first + _ARRAYS_A_LAUNCH]):
+            n_lines, n_slots = math.prod(values.shape[:-1]), values.shape[-1]
+            reductions[index] = Struct(
+                "Reduction", values=values, results=results, kind=kind, n_lines=n_lines, n_slots=n_slots
+            )
+            all_lines, n_tiles = all_lines + n_lines, max(n_tiles, blocks(n_slots))
+        launch(xp, "reduce_segments", all_lines * n_tiles, nodes, *reductions)
+
+
+def sum_each(prefilled: Prefilled, vectors: Sequence[Integers | Mask]) -> Integers:
+    """The sum of each of some vectors, whose lengths may differ."""
+    sums = prefilled.full((len(vectors),), 0)
+    jobs = [(_KINDS["sum", own.dtype], own, sums[i : i + 1]) for i, own in enumerate(vectors)]
+    _reduce(prefilled.xp, _ONE_NODE, jobs)
+    return sums
 
 
 class DeviceSegments(Segments):
+    def __init__(self, prefilled: Prefilled, sizes: Integers, length: int) -> None:
+        self._prefilled = prefilled
+        super().__init__(prefilled.xp, sizes, length)
+
+    def _alike(self, sizes: Integers, length: int) -> Segments:
+        return DeviceSegments(self._prefilled, sizes, length)
+
+    def _place(self) -> tuple[Integers, Integers]:
+        xp, n_tiles = self.xp, blocks(self.count)
+        starts, ends = xp.empty(self.count, dtype=np.int64), xp.empty(self.count, dtype=np.int64)
+        sizes, chains = xp.ascontiguousarray(self.sizes, np.int64), self._prefilled.chains(n_tiles)
+        launch(xp, "place_segments", n_tiles, sizes, self.count, starts, ends, chains)
+        return starts, ends
+
     @cached_property
     def node_of(self) -> Int32s:
-        return self.xp.searchsorted(self.ends, self.xp.arange(self.length), side="right").astype(np.int32)
+        node_of = self.xp.empty(self.length, dtype=np.int32)
+        launch(self.xp, "find_nodes", blocks(self.length), self.ends, self.count, self.length, node_of)
+        return node_of
+
+    @cached_property
+    def struct(self) -> Struct:
+        """These segments as the argument of a kernel."""
+        arrays = {"node_of": self.node_of, "starts": self.starts, "ends": self.ends}
+        return Struct("Segments", **arrays, n_nodes=self.count, n_slots=self.length)
 
     def spread(self, per_segment: Array) -> Array:
-        return per_segment.take(self.node_of, axis=-1)
-
-    def _reduce(self, op: str, values: Array) -> Array:
-        xp, n_lines = self.xp, values.size // self.length
-        out = xp.full((*values.shape[:-1], self.count), _NEUTRAL[op], dtype=np.int64)
-        arguments = xp.ascontiguousarray(values), n_lines, self.length, self.node_of, self.count, out
-        launch(xp, f"reduce_segments<{op}, {c_type(values)}>", n_lines * blocks(self.length), *arguments)
-        if values.dtype == np.float64:
-            return (out ^ ((out >> 63) & _LIMITS.max)).view(np.float64)
+        xp, lines, word = self.xp, per_segment.shape[:-1], WORDS[per_segment.itemsize]
+        out, n_lines = xp.empty((*lines, self.length), dtype=per_segment.dtype), math.prod(lines)
+        arguments = xp.ascontiguousarray(per_segment).view(DTYPES[word]), n_lines, out.view(DTYPES[word])
+        launch(xp, f"spread<{word}>", n_lines * blocks(self.length), self.struct, *arguments)
         return out
 
+    def reduce(self, *requests: tuple[str, Array]) -> list[Array]:
+        jobs, results = [], []
+        for operation, values in requests:
+            kind = _KINDS[operation, values.dtype]
+            words = self._prefilled.full((*values.shape[:-1], self.count), _STARTS[kind])
+            jobs.append((kind, values, words))
+            results.append(words.view(np.float64) if values.dtype == np.float64 else words)
+        _reduce(self.xp, self.struct, jobs)
+        return results
+
     def sum(self, values: Integers | Mask) -> Integers:
-        return self._reduce("Sum", values)
+        return self.reduce(("sum", values))[0]
 
     def min(self, values: Array) -> Array:
-        return self._reduce("Min", values)
+        return self.reduce(("min", values))[0]
 
     def max(self, values: Array) -> Array:
-        return self._reduce("Max", values)
+        return self.reduce(("max", values))[0]
 
     def first(self, mask: Mask) -> Integers:
-        xp = self.xp
-        return xp.minimum(self.min(xp.where(mask, xp.arange(self.length), self.length)), self.ends - 1)
+        return self.reduce(("first", mask))[0]
 
     def sum_by_class(self, labels: Int32s, weights: Integers | None, n_classes: int) -> Integers:
-        out = self.xp.zeros((n_classes, self.count), dtype=np.int64)
-        arguments = labels, weights, self.length, n_classes, self.node_of, self.count, out
-        launch(self.xp, "sum_by_class", blocks(self.length), *arguments)
+        out = self._prefilled.full((n_classes, self.count), 0)
+        launch(self.xp, "sum_by_class", blocks(self.length), self.struct, labels, weights, n_classes, out)
+        return out
+
+    def running(self, values: Integers) -> Integers:
+        xp, n_lines = self.xp, math.prod(values.shape[:-1])
+        out, n_blocks = xp.empty(values.shape, dtype=np.int64), n_lines * blocks(self.length, SUM_TILE)
+        arguments = xp.ascontiguousarray(values, np.int64), n_lines, out, self._prefilled.chains(n_blocks)
+        launch(xp, "running_sums", n_blocks, self.struct, *arguments)
         return out

@@ -19,6 +19,7 @@ DTYPES = {
     "unsigned char": "u1",
     "unsigned short": "u2",
     "int": "i4",
+    "Cell": "i8",
     "i64": "i8",
     "u64": "u8",
     "float": "f4",

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputree.backends.base import even_slices
+from gputree.backends.base import PickedCells, even_slices
 from gputree.backends.gains import NO_GAIN
 from gputree.engine.batch import Batch, Frontier
 from gputree.engine.columns import ColumnSet, Picks
@@ -87,6 +87,10 @@ class SortedColumns(ABC):
     @abstractmethod
     def cells(self, batch: Batch, picks: Picks) -> Integers:
         """(picks, slots), with the batch's own numbers for slots."""
+
+    def cells_to_scan(self, batch: Batch, picks: Picks) -> Integers | PickedCells:
+        """``cells`` for ``Backend.scan`` alone, which may be able to do without a copy."""
+        return self.cells(batch, picks)
 
 
 class Source(ABC):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gputree.backends.base import Backend
+from gputree.backends.base import Backend, PickedCells
 from gputree.engine.batch import Batch
 from gputree.engine.columns import ColumnSet, Picks
 from gputree.engine.level import Level, Root
@@ -63,12 +63,21 @@ class Presorted(SortedColumns):
         self.backend.partition(self._cells, self._new_slots(level.old_slots), out, 0, level.n_left)
         self._cells = out
 
-    def cells(self, batch: Batch, picks: Picks) -> Integers:
+    def _catch_up(self) -> None:
         if not self._is_current:
             ordinals = self.columns.ordinals(self.backend).take(self._level.rows, axis=1)
             self._cells = self.backend.sort_segments(self._level.segments, ordinals)
             self._buffer, self._stride, self._spare = self._cells.reshape(-1), self._cells.shape[1], None
         self._is_current = self._follows = True
+
+    def cells_to_scan(self, batch: Batch, picks: Picks) -> Integers | PickedCells:
+        if batch.slots is None and picks.span is None and self.backend.tuning.scans_picked_cells:
+            self._catch_up()
+            return PickedCells(self._cells, picks.columns)
+        return self.cells(batch, picks)
+
+    def cells(self, batch: Batch, picks: Picks) -> Integers:
+        self._catch_up()
         if batch.slots is None and picks.span is not None:
             return self._cells[picks.span]
         own_slots = self.backend.xp.arange(batch.segments.length)

@@ -1,17 +1,20 @@
 """Every gap between two values of a sorted column."""
 
+from typing import Any
+
 import numpy as np
 
 from gputree.backends.base import MISSING_CELL
 from gputree.engine.batch import Batch
 from gputree.engine.columns import Picks
+from gputree.engine.scorers.sums import SumScorer
 from gputree.engine.sources.base import Cuts, midpoint
 from gputree.engine.sources.locating import LocatingSource
 from gputree.engine.ties import first_best
 from gputree.typing import Floats, Integers
 
 
-def _scans(batch: Batch, picks: Picks, cells: Integers, per_cut: bool) -> list[Floats]:
+def _scans(batch: Batch, picks: Picks, cells: Any, per_cut: bool) -> list[Floats]:
     """One scan for each side that the missing rows may take."""
     directions = batch.directions(picks)
     return [batch.scorer.scan(cells, side, directions, per_cut) for side in batch.missing_sides(picks)]
@@ -21,7 +24,8 @@ class ScanSource(LocatingSource):
     most_located = 4
 
     def best_gains(self, batch: Batch, picks: Picks) -> Floats:
-        gains = _scans(batch, picks, self.sorted.cells(batch, picks), per_cut=False)
+        cells_of = self.sorted.cells_to_scan if isinstance(batch.scorer, SumScorer) else self.sorted.cells
+        gains = _scans(batch, picks, cells_of(batch, picks), per_cut=False)
         return gains[0] if len(gains) == 1 else batch.backend.xp.maximum(*gains)
 
     def best_cuts(self, batch: Batch, picks: Picks) -> Cuts:
