@@ -12,7 +12,7 @@ from gputree.export.categories import category_type, mixed_categories_error
 from gputree.export.columns import column_names, used_columns
 from gputree.model.fitted import FittedModel
 from gputree.model.rules import Rules
-from gputree.typing import Floats, Integers, Mask
+from gputree.typing import ArrayModule, Floats, Integers, Mask
 
 MOST_CATEGORIES = 255
 _BITS = 256
@@ -102,7 +102,7 @@ class CategoryCoding:
 class _Codes:
     """Reads a list of codes as a matrix that holds them in every column."""
 
-    xp = np
+    xp: ArrayModule = np
 
     def values(self, X: np.ndarray, rows: Integers, features: Integers) -> Floats:
         return X.take(rows).astype(np.float64)
@@ -118,7 +118,7 @@ def _unlike_missing(rules: Rules, feature: int, codes: Integers) -> Integers:
     """Those of the codes that some split on this feature parts from the missing values."""
     differs = np.zeros(len(codes), dtype=bool)
     for node in np.flatnonzero(rules.feature[0] == feature):
-        differs |= _goes_left(rules, node[None], codes)[0] != rules.missing_left[node]
+        differs |= _goes_left(rules, np.array([node]), codes)[0] != rules.missing_left[node]
         if differs.sum() > MOST_CATEGORIES:
             break
     return codes[differs] if differs.any() else codes[:1]

@@ -89,14 +89,14 @@ def test_every_type_of_category(model, kinds):
     assert_copy_agrees(model, X)
 
 
-@pytest.mark.filterwarnings("ignore:X does not have valid feature names:UserWarning")
 @pytest.mark.parametrize("convert", [pd.DataFrame.to_numpy, pl.from_pandas])
 def test_arrays_and_polars_and_a_refit(model, convert):
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.integers(0, 6, (80, 4)) * 10.0, columns=list("abcd"))
     X, y = convert(X), np.sin(X).sum(axis=1)
     assert_copy_agrees(model.set_params(categorical_features=[1, 3]).fit(X, y), X)
-    assert clone(model.to_sklearn()).fit(X, y).is_categorical_.tolist() == [False, True, False, True]
+    refitted = clone(model.to_sklearn()).fit(np.asarray(X), y)
+    assert refitted.is_categorical_.tolist() == [False, True, False, True]
 
 
 def test_categories_that_a_tool_could_take_for_numbers_are_named(model):

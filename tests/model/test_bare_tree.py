@@ -33,9 +33,10 @@ def by_size():
     return gputree.DecisionTreeRegressor(categorical_features=["size"]).fit(X, [5, 1, 9, 9]), X
 
 
-def test_categories_are_given_as_codes_and_any_other_number_is_missing():
+@pytest.mark.parametrize("convert", [np.asarray, sparse.csr_matrix])
+def test_categories_are_given_as_codes_and_any_other_number_is_missing(convert):
     codes = np.array([0, 1, 2, np.nan, 3, -1, 0.5, 1e30])[:, None]
-    assert by_size()[0].tree_.predict(codes).ravel().tolist() == [5, 1, 9, 9, 9, 9, 9, 9]
+    assert by_size()[0].tree_.predict(convert(codes)).ravel().tolist() == [5, 1, 9, 9, 9, 9, 9, 9]
 
 
 def test_what_is_not_encoded_is_refused():
