@@ -8,7 +8,7 @@ from gputree.backends.cpu.segments import HostSegments, running_sums
 from gputree.backends.cpu.threads import BLOCK_CELLS, Workers
 from gputree.backends.gains import NO_GAIN, GainInputs, Missing
 from gputree.backends.segments import Segments
-from gputree.typing import Array, Floats, Integers, Mask
+from gputree.typing import Array, Floats, Int8s, Integers, Mask
 
 _TILE_COLUMNS = 16
 """What depends on the position alone is computed once for this many columns."""
@@ -201,13 +201,32 @@ class Scan:
                 (each.of_cuts(part, tile.of_cells), [tile.of_nodes(term[..., own]) for term in each.wholes])
                 for each in classes
             ]
-            directions = None if self.directions is None else tile.at(self.directions[columns])
+            directions = None
+            if self.directions is not None and isinstance(tile, SparseTile):
+                directions = tile.at(self.directions[columns])
+            elif self.directions is not None:
+                self._forbid_wrong_directions(tile, self.directions[columns], left, whole)
             gains, allowed = self.inputs.score(np, tile.at, left, whole, directions, terms)
             if self.per_cut:
                 self.result[columns, first:stop] = tile.cut_gains(gains, allowed)
             else:
                 best = self.result[columns, tile.nodes]
                 np.maximum(best, tile.best_gains(gains, allowed), out=best)
+
+    def _forbid_wrong_directions(
+        self, tile: Tile, directions: Int8s, left: list[Integers], whole: list[Integers]
+    ) -> None:
+        """Mark the cuts that break a monotonic constraint as ties. Free columns cost nothing this way."""
+        lines = np.flatnonzero(directions[:, tile.nodes].any(axis=1))
+        if not len(lines):
+            return
+        chosen = slice(None) if len(lines) == len(directions) else lines
+        own, divided = (
+            self.channels.named([sums[chosen] if sums.ndim == 2 else sums for sums in side])
+            for side in (left, whole)
+        )
+        values = own.sums[0] / own.weight, (divided.sums[0] - own.sums[0]) / (divided.weight - own.weight)
+        tile.is_tie[chosen] |= ~self.inputs.limits.allow_values(tile.at, *values, tile.at(directions[chosen]))
 
     def _tile(self, cells: Integers, first: int, stop: int) -> Tile:
         segments = self.segments
