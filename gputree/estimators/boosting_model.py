@@ -7,6 +7,7 @@ from copy import copy
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import ClassVar, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from sklearn.utils import check_scalar
@@ -36,6 +37,10 @@ class KnownScores(Ensemble):
         return self.scores.copy()
 
 
+KNOWN_SCORES: WeakKeyDictionary[BoostedModel, KnownScores] = WeakKeyDictionary()
+"""Those of the model that a scorer has now. They lie outside it, so that no copy of it inherits them."""
+
+
 class BoostedModel(BoostingParameters, HasMembers, Model):
     """What a boosted estimator can do once it has been fitted.
 
@@ -58,8 +63,6 @@ class BoostedModel(BoostingParameters, HasMembers, Model):
     """The name of the parameter that limits the rounds."""
     _rounds_attribute: ClassVar[str]
     """The name of the attribute that counts them."""
-    _known_scores: KnownScores | None = None
-    """Set only on the model that a scorer gets, and only while it runs."""
     loss: str
     estimators_: np.ndarray
     start_: np.ndarray
@@ -106,7 +109,7 @@ class BoostedModel(BoostingParameters, HasMembers, Model):
         predict: Callable[[Ensemble, Backend, np.ndarray], np.ndarray],
         check_input: bool = True,
     ) -> np.ndarray:
-        known = self._known_scores
+        known = KNOWN_SCORES.get(self)
         if known is None or X is not known.X or predict is Ensemble.leaves:
             return super()._predict_with(X, predict, check_input)
         return predict(known, CpuBackend(1), known.scores)

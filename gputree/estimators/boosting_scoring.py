@@ -7,7 +7,7 @@ import math
 import numpy as np
 from sklearn.metrics import check_scoring
 
-from gputree.estimators.boosting_model import BoostedModel, KnownScores
+from gputree.estimators.boosting_model import KNOWN_SCORES, BoostedModel, KnownScores
 from gputree.estimators.boosting_rows import Rows
 from gputree.typing import Floats
 
@@ -29,11 +29,11 @@ class RoundScorer:
     def __call__(self, stage: BoostedModel, raw: Floats) -> float:
         """The score of the model so far, given its raw scores on the host, in shape (scores, rows)."""
         record = stage._fit_record
-        stage._known_scores = KnownScores((), link=record.link, X=self.X, scores=raw.T * stage._raw_factor)
+        KNOWN_SCORES[stage] = KnownScores((), link=record.link, X=self.X, scores=raw.T * stage._raw_factor)
         try:
             score = float(self.scorer(stage, self.X, self.y, **self.keywords))
         finally:
-            del stage._known_scores
+            del KNOWN_SCORES[stage]
         if math.isnan(score):
             raise ValueError(f"scoring={stage.scoring!r} gave NaN, so the rounds cannot be compared.")
         return score

@@ -110,6 +110,8 @@ class _Writer:
             return {"pickled": len(self.objects) - 1}
         if isinstance(value, Mapping):
             return self._encode(dict(value))
+        if isinstance(value, frozenset):
+            return self._encode(set(value))
         if isinstance(value, range):
             return self._encode(list(value))
         if hasattr(value, "__array__") and not isinstance(value, np.ndarray | np.generic):

@@ -84,7 +84,7 @@ def test_small_tiles_with_carries(case, n_jobs: bool):
         assert_same_tree(case.fit(max_depth=3, n_jobs=1 + n_jobs).tree_, expected)
 
 
-@pytest.mark.parametrize("criterion", CRITERIA[:4])
+@pytest.mark.parametrize("criterion", CRITERIA[:5])
 @pytest.mark.parametrize("missing", ["learn", "surrogate"])
 def test_sparse_tiles_with_carries_equal_histograms(criterion, missing):
     """Columns longer than a block, with few distinct values, take both of the scan's special paths."""

@@ -113,6 +113,7 @@ def test_a_function_gets_a_whole_model_and_the_held_out_rows_as_given():
         assert_array_equal(labels, y[rows.index])
         assert_array_equal(sample_weight, weights[rows.index])
         assert_array_equal(model.predict_proba(rows), model.predict_proba(X.loc[rows.index]))
+        assert_array_equal(model.truncate(1).predict_proba(rows), next(model.staged_predict_proba(rows)))
         seen.append(model.apply(rows).shape[1])
         return [1, 3, 2, 2][len(seen) - 1]
 

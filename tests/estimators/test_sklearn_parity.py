@@ -8,8 +8,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import tree as sklearn_tree
 from sklearn.base import is_classifier
 
-from tests.strategies import CRITERIA, tree_for
+from tests import strategies
+from tests.strategies import tree_for
 
+CRITERIA = [name for name in strategies.CRITERIA if name != "gamma"]  # which scikit-learn lacks
 N_ROWS = 1200
 
 

@@ -138,7 +138,10 @@ def test_more_sets_than_a_word_has_bits():
 
 def test_names_stand_for_their_columns_and_are_saved(tmp_path):
     X, y = messy_frame()
-    named = {"monotonic_cst": {"grade": -1, "size": 1}, "interaction_cst": [{"size", "wood"}, ["dry", 3]]}
+    named = {
+        "monotonic_cst": {"grade": -1, "size": 1},
+        "interaction_cst": [frozenset({"size", "wood"}), ["dry", 3]],
+    }
     model = booster("squared_error", **named).fit(X, y)
     numbered = booster("squared_error", monotonic_cst=[1, 0, 0, -1, 0, 0], interaction_cst=[[0, 2], [3, 5]])
     assert_same_model(model, numbered.fit(X, y))
@@ -156,6 +159,7 @@ def test_names_stand_for_their_columns_and_are_saved(tmp_path):
         ({"monotonic_cst": {"size": 1, "dry": "up"}}, "{'dry': 'up'}"),
         ({"monotonic_cst": [0, 2, 0, 0, 0, 0]}, "{'weight': 2}"),
         ({"monotonic_cst": {"Size": 1}}, "'Size'"),
+        ({"monotonic_cst": pd.Series(0, ["dry", "size", "weight", "wood", "grade", "felled"])}, "as a dict"),
         ({"interaction_cst": [["size", "woods"]]}, "'woods', but X has no column"),
         ({"interaction_cst": ["size", "wood"]}, "list of sets"),
         ({"interaction_cst": [[0, 6]]}, "from 0 to 5"),
