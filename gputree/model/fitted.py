@@ -140,8 +140,9 @@ def monotonic_directions(given: dict | Iterable | None, schema: Schema) -> tuple
         if unknown := [name for name in given if name not in (schema.names or ())]:
             raise ValueError(f"monotonic_cst names {unknown}, but X has no such column names.")
         given = [given.get(name, 0) for name in schema.names or range(schema.n_features)]
-    elif schema.names and hasattr(given, "keys") and set(labels := tuple(given.keys())) & set(schema.names):
-        if labels != tuple(schema.names):  # a Series, which would be read by position
+    elif hasattr(given, "keys"):  # a Series, which is read by position
+        labels, names = tuple(given.keys()), tuple(schema.names or ())
+        if labels != names and set(labels) & set(names):
             raise ValueError("monotonic_cst does not list the columns in the order of X. Pass it as a dict.")
     directions = np.asarray(given, dtype=object)
     if directions.shape != (schema.n_features,):

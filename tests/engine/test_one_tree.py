@@ -90,7 +90,7 @@ def test_sparse_tiles_with_carries_equal_histograms(criterion, missing):
     """Columns longer than a block, with few distinct values, take both of the scan's special paths."""
     rng, n_rows = np.random.default_rng(0), scan.BLOCK_CELLS + 5000
     X = rng.integers(0, 30, (n_rows, 2)).astype(np.float32)
-    y = (X.sum(axis=1) / 12 + rng.random(n_rows) * 2).astype(int)
+    y = (X.sum(axis=1) / 12 + rng.random(n_rows) * 2).astype(int) + (criterion == "gamma")
     X[rng.random(X.shape) < 0.05] = np.nan
     exact, binned = (
         tree_for(criterion, max_depth=2, missing=missing, max_bins=bins, n_jobs=2).fit(X, y).tree_

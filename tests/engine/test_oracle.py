@@ -156,3 +156,8 @@ def test_the_oracle_rejects_swapped_surrogates(honest):
         array[[1, 2], node] = array[[2, 1], node]
     with pytest.raises(AssertionError, match="better surrogate"):
         check_tree(model, honest.X, honest.y, honest.weights)
+
+
+def test_gamma_gains_stay_exact_with_bins_and_very_unequal_weights():
+    options = UNLIMITED | {"max_features": 2, "n_features": 5, "monotonic": False}
+    check(make_case(3600, 70, **options, criterion="gamma", weights="wide", max_bins=256, max_depth=None))
