@@ -46,14 +46,14 @@ __device__ __forceinline__ void add_slots(const Channels& rows, unsigned first, 
 template <typename CodeOf, typename Add>
 __device__ __forceinline__ void add_run(const Channels& rows, unsigned slot, unsigned stop, unsigned step,
                                         CodeOf code_of, Add add) {
-    constexpr int ITEMS = 4;  // more would take the registers of a block that shared memory has room for
+    constexpr int ITEMS = 5;  // more would not fit in the registers of three blocks
     for (; slot + (ITEMS - 1) * step < stop; slot += ITEMS * step)
         add_slots<ITEMS>(rows, slot, step, code_of, add);
     for (; slot < stop; slot += step) add_slots<1>(rows, slot, step, code_of, add);
 }
 
 template <typename Code>
-__global__ void __launch_bounds__(THREADS, 4)
+__global__ void __launch_bounds__(THREADS, 3)
     histogram(CodedTable<Code> table, Segments nodes, const i64* row_of, Channels rows, Histograms out) {
     __shared__ SharedCounters<SHARED_COUNTERS> counters;
     const Job job(blockIdx.x, table.n_strips);
