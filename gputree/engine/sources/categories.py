@@ -15,11 +15,14 @@ from gputree.engine.settings import Settings
 from gputree.engine.sources.base import Cuts, Listing, SortedColumns
 from gputree.engine.sources.divisions import Division, best_division, random_division
 from gputree.engine.sources.grouped import GroupedSource, pair_of_each_node
-from gputree.engine.sources.guard import MAX_UNGUARDED, Guard, lean_of_doubts
+from gputree.engine.sources.guard import MAX_UNGUARDED, Guard, Verdict, lean_of_doubts
 from gputree.engine.sources.random import feature_seeds
 from gputree.engine.table import Table
 from gputree.portable_math import uniform
 from gputree.typing import Floats, Int32s, Integers, Mask
+
+_FEW_GROUPS, _MOSTLY_WANTED = 2**11, 0.7
+"""With fewer groups, or a greater share of them to search, packing those costs more than it saves."""
 
 
 class Divisions(NamedTuple):
@@ -85,22 +88,33 @@ class CategorySource(GroupedSource[Divisions]):
         shares = uniform(feature_seeds(batch.seeds.take(groups.pairs.node), features))
         return random_division(batch.scorer, groups, doubts, shares)
 
+    def _divide_judged(self, batch: Batch, groups: Groups, verdict: Verdict, saw_missing: Mask) -> Division:
+        """In small nodes most pairs of a wide column may not split, and the CPU saves their search."""
+        by_pair = groups.by_pair
+        is_large = batch.backend.tuning.waits_are_free and by_pair.length > _FEW_GROUPS
+        if not is_large or by_pair.sizes @ verdict.may_split > _MOSTLY_WANTED * by_pair.length:
+            return self._divide(batch, groups, verdict.doubts, saw_missing)
+        division = Division(batch.scorer, groups, verdict.doubts)
+        wanted, pairs, own = groups.where(verdict.may_split)
+        if wanted is not None:
+            part = self._divide(batch, wanted, verdict.doubts.take(own), saw_missing.take(pairs))
+            division.take_over(part, pairs, own)
+        return division
+
     def _scorer_of_groups(self, batch: Batch) -> Callable[[Groups], tuple[Floats, Divisions]]:
         def divide(groups: Groups) -> tuple[Floats, Divisions]:
             saw_missing = groups.end_with_missing(self.columns.codes)
             if self.guard is None:
                 division = self._divide(batch, groups, None, saw_missing)
                 return division.gain, Divisions.of(groups, division.gain, saw_missing, division.goes_left)
-            doubts, is_baseless = self.guard.doubts(batch, groups)
-            division = self._divide(batch, groups, doubts, saw_missing)
+            verdict = self.guard.judge(batch, groups)
+            division = self._divide_judged(batch, groups, verdict, saw_missing)
             assert division.trust is not None
-            n_rows = batch.segments.n_rows.take(groups.pairs.node)
-            competing = self.guard.competing_gains(
-                groups, division.gain * division.trust, is_baseless, n_rows
+            divisions = Divisions.of(groups, division.gain, saw_missing, division.goes_left)._replace(
+                trust=division.trust * ~verdict.is_baseless,
+                lean=lean_of_doubts(groups.by_pair, verdict.doubts, division.goes_left),
             )
-            divisions = Divisions.of(groups, division.gain, saw_missing, division.goes_left)
-            lean = lean_of_doubts(groups.by_pair, doubts, division.goes_left)
-            return competing, divisions._replace(trust=division.trust * ~is_baseless, lean=lean)
+            return self.guard.competing_gains(groups, verdict, division.gain * division.trust), divisions
 
         return divide
 
@@ -118,10 +132,8 @@ class CategorySource(GroupedSource[Divisions]):
             self._trust = trust if pick.is_own is None else xp.where(pick.is_own[0], trust, 1.0)
         if self.guard is not None and self.settings.missing == "learn":
             lean = divisions.lean.take(pair)
-            missing_left, has_default = (
-                xp.where(has_default, missing_left, lean > 0),
-                has_default | (lean != 0),
-            )
+            missing_left = xp.where(has_default, missing_left, lean > 0)
+            has_default = has_default | (lean != 0)
         return blank._replace(
             gain=divisions.gain.take(pair),
             missing_left=missing_left,

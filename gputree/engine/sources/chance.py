@@ -47,9 +47,11 @@ class Chance(NamedTuple):
         xp, segments, channels = scorer.backend.xp, scorer.segments, scorer.deviations
         n_rows, weight = real(segments.n_rows), real(channels.of_nodes.weight)
         squares = _squared_deviations(scorer, channels)
-        largest = segments.max(squares)
-        total = _sum(segments, squares, largest)
-        fourth_powers = _sum(segments, squares * squares, largest * largest)
+        integers, scale = _as_integers(segments, squares, segments.max(squares))
+        total = segments.sum(integers) / scale
+        integers >>= 29  # so that their squares can be summed too
+        integers *= integers
+        fourth_powers = segments.sum(integers) * (2.0**29 / scale) * (2.0**29 / scale)
         reach = xp.sqrt(xp.fmax(fourth_powers / total - 3.0 * total / n_rows, 0.0))
         by_weight = total / (weight - weight / n_rows)
         plain = cls(reach, by_weight * (n_rows / weight), by_weight)
@@ -110,12 +112,17 @@ def effective_rows(n_rows: Integers, weight: Floats, heavy_weight: Floats | floa
     return 1.0 + (weight - weight / n_rows) / heavy_weight
 
 
-def _sum(segments: Segments, values: Floats, largest: Floats) -> Floats:
-    """Each node's sum, taken over integers so that the order of the rows does not matter."""
+def _as_integers(segments: Segments, values: Floats, largest: Floats) -> tuple[Integers, Floats]:
+    """The values in fixed point, whose sums do not depend on the order of the rows, and each node's scale."""
     scale = scale_below(segments.xp, largest * segments.n_rows)
     scaled = segments.spread(scale)
     scaled *= values
-    return segments.sum(scaled.astype(np.int64)) / scale
+    return scaled.astype(np.int64), scale
+
+
+def _sum(segments: Segments, values: Floats, largest: Floats) -> Floats:
+    integers, scale = _as_integers(segments, values, largest)
+    return segments.sum(integers) / scale
 
 
 def _squared_deviations(scorer: Scorer, channels: Channels) -> Floats:

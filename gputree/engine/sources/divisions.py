@@ -36,7 +36,7 @@ class Division:
 
     def __init__(self, scorer: Scorer, groups: Groups, doubts: Floats | None) -> None:
         self.scorer, self.groups, self.doubts, self.xp = scorer, groups, doubts, scorer.backend.xp
-        self.trust: Floats | None = None
+        self.trust: Floats | None = None if doubts is None else self.xp.ones(groups.by_pair.count)
         self.loss = scorer.loss.take(groups.pairs.node)
         self.gain: Floats = self.xp.full(groups.by_pair.count, NO_GAIN)
         self.goes_left: Mask = self.xp.zeros(groups.by_pair.length, dtype=bool)
@@ -67,9 +67,8 @@ class Division:
         by_pair = self.groups.by_pair
         scale = by_pair.spread(scale_below(self.xp, by_pair.max(abs(deviations)) * by_pair.sizes, 58))
         whole, part = (deviations * scale).astype(np.int64), (doubted * scale).astype(np.int64)
-        part -= (shares * by_pair.spread(by_pair.sum(part))).astype(
-            np.int64
-        )  # from the shrunken groups' mean
+        # Shrinking moves the pair's mean, from which both sides are measured.
+        part -= (shares * by_pair.spread(by_pair.sum(part))).astype(np.int64)
         return self._trust(by_pair.running(part.take(order)) / by_pair.running(whole.take(order)))
 
     def try_order(self, sums: Integers, share: Floats | None = None) -> None:

@@ -43,11 +43,13 @@ _UNITS = 2.0**22
 """Values are multiplied by this to be summed as integers. Squared standard scores are capped at as much."""
 
 
-class Doubts(NamedTuple):
-    of_groups: Floats
+class Verdict(NamedTuple):
+    doubts: Floats
     """(groups,): 0 in a pair that is not guarded, and in a baseless one, which is divided as it stands."""
     is_baseless: Mask
     """(pairs,)."""
+    may_split: Mask
+    """(pairs,): False for a baseless pair that is not even a last resort."""
 
 
 def lean_of_doubts(by_pair: Segments, doubts: Floats, goes_left: Mask) -> Integers:
@@ -70,7 +72,7 @@ class Guard:
     def advance(self, scorer: Scorer) -> None:
         self._chance = Chance.of(scorer)
 
-    def doubts(self, batch: Batch, groups: Groups) -> Doubts:
+    def judge(self, batch: Batch, groups: Groups) -> Verdict:
         xp, by_pair, channels = self.xp, groups.by_pair, batch.scorer.deviations
         chance = take_nodes(self._chance, batch.nodes.take(groups.pairs.node))
         totals = groups.totals if channels is batch.scorer.channels else groups.totals_of(channels)
@@ -83,10 +85,9 @@ class Guard:
         squares -= totals[channels.outcomes]
         squares *= squares
         squares /= variances
-        scores = _sum_outcomes(xp, squares)
 
         # Chance gives each group a score of about 1, and seldom takes any of them over the bar.
-        logs = self._logs.take(by_pair.sizes)
+        scores, logs = _sum_outcomes(xp, squares), self._logs.take(by_pair.sizes)
         bar = by_pair.spread(2.0 * logs + 2.0)
         evidence = _sum(by_pair, xp.minimum(scores, _MOST_EVIDENCE * bar))
         if channels.labels is not None:  # a difference in a rare class is lost in the noise of common ones
@@ -94,38 +95,27 @@ class Guard:
             evenly = _sum_outcomes(xp, squares * by_pair.spread(factors))
             evidence = xp.maximum(evidence, _sum(by_pair, xp.minimum(evenly, _MOST_EVIDENCE * bar)))
             # Among many classes, rows that share a category seldom share a class by luck.
-            logs *= xp.where(
-                freedom > 1.0, (pair.n_rows - by_pair.sizes) / (pair.n_rows - 1.0) / freedom, 1.0
-            )
+            logs *= xp.where(freedom > 1.0, _spare_rows(groups, pair.n_rows) / freedom, 1.0)
         charged = self._charged(groups, pair.n_rows)
-        luck = charged + xp.sqrt(charged * logs)
-        beyond_luck = xp.minimum(evidence, pair.n_rows - 1.0) / luck
+        times_luck = xp.minimum(evidence, pair.n_rows - 1.0) / (charged + xp.sqrt(charged * logs))
 
-        # The worth of a group is the number of ordinary rows whose mean would be as precise as its own.
-        worth = weight * weight / variances * by_pair.spread(chance.row_variance)
-        others = 1.0 - weight / by_pair.spread(pair.weight)
-        typical = _sum(by_pair, xp.fmin(worth * others, 2.0**32)) / (by_pair.sizes - 1.0)
-        within = xp.fmax(typical - beyond_luck, _LEAST_WITHIN * typical)
-        among_all = 1.0 / (1.0 + worth * by_pair.spread(xp.fmax(beyond_luck - 1.0, 0.0) / within))
-
+        worth = by_pair.spread(chance.row_variance) * weight * weight / variances
+        among_all = _doubts_among_all(by_pair, times_luck, worth, weight / by_pair.spread(real(pair.weight)))
         # As in Bernstein's bound, a deviation that a few extreme rows could make up is less of a surprise.
         alone = bar * (1.0 / scores + by_pair.spread(chance.reach / 3.0) / xp.sqrt(scores * variances))
-        doubts = xp.fmin(xp.fmin(among_all, alone), 1.0)
-        is_judged = charged > 0
+        doubts, is_judged = xp.fmin(among_all, alone), charged > 0
         is_baseless = is_judged & (by_pair.min(doubts) == 1.0)
         doubts *= by_pair.spread(is_judged & ~is_baseless)
-        return Doubts(doubts, is_baseless)
+        # Two columns may tell of the target only together. So a baseless pair stays a last resort if it has
+        # enough rows to show that for another column of as many categories.
+        may_split = ~is_baseless | (pair.n_rows >= by_pair.sizes * by_pair.sizes) | self.fits_every_row
+        return Verdict(doubts, is_baseless, may_split)
 
-    def competing_gains(self, groups: Groups, gains: Floats, is_baseless: Mask, n_rows: Integers) -> Floats:
-        """These gains, but for the baseless pairs, whose nodes have ``n_rows`` rows.
-
-        Two columns may tell of the target only together. So a baseless pair stays a last resort if its node
-        has enough rows to show that for another column of as many categories.
-        """
-        xp, n_groups = self.xp, groups.by_pair.sizes
-        may_split = (gains >= 0) & ((n_rows >= n_groups * n_groups) | self.fits_every_row)
+    def competing_gains(self, groups: Groups, verdict: Verdict, gains: Floats) -> Floats:
+        """These gains, but for the baseless pairs. Among last resorts, the fewest categories win."""
         resort = last_resort(1.0 / self.n_categories.take(groups.pairs.column))
-        return xp.where(is_baseless & may_split, resort, xp.where(is_baseless | (gains < 0), NO_GAIN, gains))
+        gains = self.xp.where(verdict.may_split & (gains >= 0), gains, NO_GAIN)
+        return self.xp.where(verdict.is_baseless & (gains >= 0), resort, gains)
 
     def lucky_leads(self, groups: Groups, totals: Totals, heavy_weight: Floats | None) -> Integers:
         """(groups,): about how much more of a group's weight a split sends one way than the other by chance.
@@ -140,10 +130,25 @@ class Guard:
 
     def _charged(self, groups: Groups, n_rows: Integers) -> Floats:
         """How many of each pair's groups must pay for their luck. With one row in each, none is free."""
-        n_groups = groups.by_pair.sizes
-        spare = (n_rows - n_groups) / (n_rows - 1.0)
-        n_charged = self.xp.fmax(n_groups - 1.0 - _FREE_GROUPS * spare, 0.0)
-        return n_charged * self.is_guarded.take(groups.pairs.column)
+        n_charged = groups.by_pair.sizes - 1.0 - _FREE_GROUPS * _spare_rows(groups, n_rows)
+        return self.xp.fmax(n_charged, 0.0) * self.is_guarded.take(groups.pairs.column)
+
+
+def _spare_rows(groups: Groups, n_rows: Integers) -> Floats:
+    """The share of each pair's rows that are not the first of their group."""
+    return (n_rows - groups.by_pair.sizes) / (n_rows - 1.0)
+
+
+def _doubts_among_all(by_pair: Segments, times_luck: Floats, worth: Floats, shares: Floats) -> Floats:
+    """The doubts under random effects, if each pair's groups differ by so many times what luck would give.
+
+    A group's ``worth`` is the number of ordinary rows whose mean would be as precise as its own, and its
+    share is that of its pair's weight.
+    """
+    xp = by_pair.xp
+    typical = _sum(by_pair, xp.fmin(worth * (1.0 - shares), 2.0**32)) / (by_pair.sizes - 1.0)
+    between, within = times_luck - 1.0, xp.fmax(typical - times_luck, _LEAST_WITHIN * typical)
+    return xp.fmin(1.0 / (1.0 + worth * by_pair.spread(xp.fmax(between / within, 0.0))), 1.0)
 
 
 def _sum_outcomes(xp: ArrayModule, squares: Floats) -> Floats:
