@@ -11,6 +11,11 @@ from gputree import (
     GradientBoostingRegressor,
     RandomForestRegressor,
 )
+from gputree.backends.cpu import CpuBackend
+from gputree.engine.level import Level, Root
+from gputree.engine.node_state import take_nodes
+from gputree.engine.objectives import SquaredError
+from gputree.engine.sources.chance import Chance
 from tests.helpers import assert_same_tree
 from tests.strategies import CRITERIA, tree_for
 
@@ -165,11 +170,62 @@ def test_columns_of_few_categories_are_not_guarded(n_categories, is_exact):
 def test_a_few_categories_in_a_node_are_not_charged_for():
     categories = np.r_[np.arange(4, 30), np.arange(400) % 4]
     rng, weights = np.random.default_rng(0), (categories < 4) * 1.0
-    y, x = rng.normal(size=426) + 0.2 * categories, rng.normal(size=426)
+    y, x = rng.normal(size=426), rng.normal(size=426)
     trees = [
         fitted(categories, y, weights, x, max_depth=3, regularize_categories=on).tree_ for on in (True, False)
     ]
     assert np.array_equal(trees[0].gain, trees[1].gain)
+
+
+def test_a_few_repeats_are_enough_among_many_classes():
+    categories = np.arange(30) % 24
+    assert fitted(categories, categories % 12, criterion="gini").get_depth() == 1
+
+
+def test_two_rows_of_each_category_are_trusted_if_they_agree():
+    """The categories gain 1, with no noise within them, and the rival 0.81."""
+    categories = np.arange(4000) // 2
+    y = (-1.0) ** categories
+    assert fitted(categories, y, rival=np.where(categories % 40 < 2, -y, y)).tree_.feature[0] == 0
+
+
+@pytest.mark.parametrize("regularize", [True, False])
+def test_categories_that_are_divided_in_every_way_are_doubted_too(regularize):
+    """The ten categories gain 0.056, and the rival 0.043."""
+    counts = np.tile([[15, 5, 10], [5, 15, 10]], (5, 1))
+    y, categories = np.divmod(np.arange(30).repeat(counts.T.ravel()), 10)
+    rival = np.arange(300) % 100 < np.array([72, 28, 50])[y]
+    tree = fitted(categories, y, rival=rival, criterion="gini", regularize_categories=regularize).tree_
+    assert tree.feature[0] == regularize
+
+
+def test_an_id_shows_no_pattern_under_any_weights():
+    def make(rng):
+        weights = rng.lognormal(sigma=2, size=30)
+        return np.arange(30), rng.normal(size=30) / weights ** rng.uniform(0, 1), weights
+
+    assert share_that_split(make) == 0
+
+
+def test_noise_in_light_rows_is_expected_if_weights_are_precisions():
+    def make(rng):
+        weights = np.where(rng.random(3000) < 0.5, 1.0, 100.0)
+        return rng.integers(0, 1000, 3000), rng.normal(size=3000) / np.sqrt(weights), weights
+
+    assert share_that_split(make) <= 0.2
+
+
+def test_an_unweighted_tree_is_judged_alike_beside_weighted_ones():
+    backend, y = CpuBackend(1), np.random.default_rng(0).normal(size=(1, 50))
+    roots = [Root.of(backend, y, weights, 0) for weights in (None, np.arange(1.0, 51))]
+    sizes = np.arange(1, 21)
+    variances = []
+    for own in (roots[:1], roots):
+        chance = take_nodes(
+            Chance.of(SquaredError().describe(Level.of_roots(backend, own)).scorer), np.array([0])
+        )
+        variances.append(chance.variances(backend.segments(np.array([20]), 20), sizes, 1.0 * sizes))
+    assert np.array_equal(*variances)
 
 
 @pytest.mark.parametrize("max_features", [None, 1])
