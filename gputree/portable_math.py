@@ -78,6 +78,12 @@ def exp(xp: ArrayModule, x: Floats) -> Floats:
     return series
 
 
+def softmax(xp: ArrayModule, raw: Floats) -> Floats:
+    """Over the first axis."""
+    powers = exp(xp, raw - raw.max(axis=0))
+    return powers / sum_outputs(powers)
+
+
 def mix(seeds: Hashes, salt: Integers | int) -> Hashes:
     """A counter-based hash of uint64 ``seeds`` and non-negative ``salt``: the SplitMix64 finaliser."""
     if isinstance(salt, int):

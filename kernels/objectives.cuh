@@ -49,11 +49,11 @@ struct GammaGain : SumGain {
 };
 
 struct NewtonGain : SumGain {
-    double l2;
+    const double* l2;  // one number
 
     static constexpr double NOISE = 0x1p-40;
     __device__ double merit(i64 sum, i64 weight) const {
-        return (double)sum * (double)sum / ((double)weight + l2);
+        return (double)sum * (double)sum / ((double)weight + *l2);
     }
 
     __device__ double of_output(Sides sum, Sides weight) const {
@@ -67,7 +67,7 @@ struct NewtonGain : SumGain {
     // that gives 0 for a merit under 1.
     static constexpr bool HAS_BOUNDS = true;
     __device__ Bounds bounds(RoughSides sum, RoughSides weight) const {
-        const auto merit = [&](float sum, float weight) { return __fdividef(sum * sum, weight + (float)l2); };
+        const auto merit = [&](float sum, float weight) { return __fdividef(sum * sum, weight + (float)*l2); };
         const float children = merit(sum.left, weight.left) + merit(sum.right, weight.right);
         const float parent = merit(sum.whole, weight.whole), slack = (children + parent) * SLACK + 2;
         return {children - parent - slack, children - parent + slack};

@@ -4,7 +4,7 @@
 constexpr int RIGHT_SHIFT = 31;  // one prefix sum counts left cells in its low bits and right cells above
 
 struct Destination {
-    const int* target;  // [slot]
+    const int* target;  // [line][slot]
     Cell* cells;        // [column][slot]
     int n_slots, first, middle;
 };
@@ -13,17 +13,20 @@ struct Destination {
 __global__ void __launch_bounds__(THREADS)
     partition(const Cell* cells, i64 n_columns, i64 n_slots, Destination to, u64* chains) {
     const Job job(take_ticket(chains), n_columns);
-    const unsigned first = first_striped<ITEMS>(job.tile), n_tiles = ((unsigned)n_slots + TILE - 1) / TILE;
+    // A column's tiles run through its cells once for each line of the target.
+    const unsigned n_tiles = gridDim.x / (unsigned)n_columns, tiles_a_line = ((unsigned)n_slots + TILE - 1) / TILE;
+    const unsigned first = first_striped<ITEMS>(job.tile % tiles_a_line);
+    const int* const target = to.target + job.tile / tiles_a_line * n_slots;
     const Cell* const own = cells + job.line * n_slots + first;
     const int n_ahead = (unsigned)n_slots - first;
     Cell cell[ITEMS];
     int slot[ITEMS];
     if (n_ahead > (ITEMS - 1) * WARP) {
         FOR_ITEMS(i) cell[i] = own[i * WARP];
-        FOR_ITEMS(i) slot[i] = to.target[cell[i].slot];
+        FOR_ITEMS(i) slot[i] = target[cell[i].slot];
     } else {
         FOR_ITEMS(i) cell[i] = i * WARP < n_ahead ? own[i * WARP] : Cell{};
-        FOR_ITEMS(i) slot[i] = i * WARP < n_ahead ? to.target[cell[i].slot] : -1;
+        FOR_ITEMS(i) slot[i] = i * WARP < n_ahead ? target[cell[i].slot] : -1;
     }
 
     unsigned place[ITEMS], n_left = 0, n_right = 0;  // among the warp's cells of the same side

@@ -67,3 +67,11 @@ __global__ void __launch_bounds__(THREADS)
             out.sums[(row * n_parts + part) * out.width + k] += out.values[leaf * out.width + k];
     }
 }
+
+// See FitPasses.sides.
+template <typename Real>
+__global__ void __launch_bounds__(THREADS)
+    find_sides(Matrix<Real> X, Router router, Segments nodes, const i64* rows, bool* goes_left) {
+    const i64 slot = global_thread();
+    if (slot < nodes.n_slots) goes_left[slot] = router.goes_left(X, rows[slot], nodes.node_of[slot]);
+}

@@ -3,6 +3,8 @@
 constexpr int THREADS = 256;
 // Items a thread, in passes that keep them in registers.
 constexpr int ITEMS = 8;
+// Positions a thread in the kernels of fused functions.
+constexpr int FUSED_ITEMS = 8;
 // Cells a thread in a scan of sums, and in one of classes, whose lines must fit in 48 KB of shared memory.
 // They are odd, so that threads which walk their own cells side by side read different banks.
 constexpr int SUM_ITEMS = 9;

@@ -125,6 +125,12 @@ class FitPasses(ABC):
     """The passes over rows and cells that growing a tree takes."""
 
     xp: ArrayModule
+    run_fused: Any = None
+    """Takes a ``@fused`` function and its arguments, unless the device runs such functions as they are."""
+
+    def stored(self, array: NDArray[Value]) -> NDArray[Value]:
+        """In a fused function, keep this array for later kernels, so that they need not compute it."""
+        return array
 
     @abstractmethod
     def segments(self, sizes: Integers, length: int) -> Segments: ...
@@ -174,7 +180,8 @@ class FitPasses(ABC):
         """Give each cell the slot ``target[slot]``, or drop it if that is negative.
 
         Cells bound for slots under ``middle`` are written from position ``first`` on, and the others from
-        ``middle`` on, each side in its old order.
+        ``middle`` on, each side in its old order. If ``target`` has several lines, all are under ``middle``,
+        and the cells are written once for each line.
         """
 
     @abstractmethod

@@ -42,7 +42,14 @@ class Channels:
     def __post_init__(self) -> None:
         self._first_sum = 1 + (self.weights is not None)
         self._first_class = self._first_sum + len(self.amounts)
-        self.of_nodes = self.named(self.totals)
+
+    @property
+    def of_nodes(self) -> Totals:
+        return self.named(self.totals)
+
+    @property
+    def node_weights(self) -> Integers:
+        return self.totals[int(self.weights is not None)]
 
     @property
     def summands(self) -> list[Integers]:

@@ -78,7 +78,9 @@ class Gain(ABC):
 
     def take(self, nodes: Integers) -> Self:
         """The formula for some of the nodes."""
-        arrays = {name: own.take(nodes, axis=-1) for name, own in vars(self).items() if np.ndim(own)}
+        arrays = {
+            name: own.take(nodes, axis=-1) for name, own in vars(self).items() if getattr(own, "ndim", 0)
+        }
         return type(self)(**vars(self) | arrays)
 
 

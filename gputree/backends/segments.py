@@ -93,6 +93,10 @@ class Segments(ABC):
         sums -= self.spread(sums.take(self.starts, axis=-1) - values.take(self.starts, axis=-1))
         return sums
 
+    def tiled(self, times: int) -> "Segments":
+        """These segments, laid end to end so many times."""
+        return self._alike(self.xp.tile(self.sizes, times), times * self.length)
+
     def pack(self, chosen: Integers, length: int) -> tuple["Segments", Integers]:
         """The chosen segments, of this total length, laid end to end; and where each position came from."""
         packed = self._alike(self.sizes.take(chosen), length)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.backends.base import Backend
+from gputree.backends.fused import fused
 from gputree.backends.gains import NO_GAIN, Missing
 from gputree.backends.segments import Segments
 from gputree.engine.columns import Picks
@@ -30,16 +31,16 @@ class Frontier(NamedTuple):
     """Each node's number in the ``Record``."""
     gain_unit: Floats
     """From the scorer's gains to those of ``Tree.gain``."""
+    nodes: Integers
+    """Each node's number in the level: 0, 1 and so on."""
 
     def without_closed_nodes(self) -> Frontier:
         old, nodes = self.level.segments, self.level.backend.xp.flatnonzero(self.is_open)
         segments, slots = old.pack(nodes, int(old.sizes.take(nodes).sum()))
         per_node = self.is_open, self.has_new_units, self.numbers, self.gain_unit
-        return Frontier(
-            self.level.take(segments, nodes, slots),
-            self.scorer.take(segments, nodes, slots),
-            *(take_nodes(array, nodes) for array in per_node),
-        )
+        is_open, has_new_units, numbers, gain_unit = (take_nodes(array, nodes) for array in per_node)
+        level, scorer = self.level.take(segments, nodes, slots), self.scorer.take(segments, nodes, slots)
+        return Frontier(level, scorer, is_open, has_new_units, numbers, gain_unit, self.nodes[: len(nodes)])
 
 
 class Batch(NamedTuple):
@@ -68,14 +69,28 @@ class Batch(NamedTuple):
     def segments(self) -> Segments:
         return self.scorer.segments
 
-    def subset(self, chosen: Mask) -> tuple[Batch | None, Integers]:
-        """The chosen nodes, or None if there are none, and their numbers in this batch."""
-        count, n_slots = self.backend.counts(chosen, self.segments.sizes * chosen)
+    @property
+    def own_nodes(self) -> Integers:
+        """Each node's number in this batch."""
+        return self.nodes if self.slots is None else self.backend.xp.arange(self.segments.count)
+
+    @fused
+    def count_of(self, chosen: Mask) -> list[int]:
+        """The number of the chosen nodes, and of their slots."""
+        return self.backend.counts(chosen, self.segments.sizes * chosen)
+
+    def subset(self, chosen: Mask, counts: list[int] | None = None) -> tuple[Batch | None, Integers]:
+        """The chosen nodes, or None if there are none, and their numbers in this batch.
+
+        A caller that has their ``count_of`` passes it, to save a wait.
+        """
+        count, n_slots = counts or self.count_of(chosen)
         if count in (0, self.segments.count):
             return self if count else None, self.backend.xp.arange(count)
         nodes = self.backend.select(chosen, count)
         return self.take(nodes, n_slots), nodes
 
+    @fused
     def take(self, nodes: Integers, n_slots: int) -> Batch:
         """These nodes, which may repeat and have this many slots in all."""
         segments, slots = self.segments.pack(nodes, n_slots)
@@ -95,12 +110,17 @@ class Batch(NamedTuple):
         """The monotonic constraint of each (pick, node)."""
         if self.monotonic is None:
             return None
-        return self.monotonic.take(picks.features) + self.backend.xp.zeros(len(self.nodes), dtype=np.int8)
+        return self.monotonic.take(picks.features) + self.backend.xp.zeros(self.nodes.size, dtype=np.int8)
 
     def permitted(self, gains: Floats, features: Integers, nodes: Integers) -> Floats:
         """The gains (picks, nodes) of some of the level's nodes, less those of features forbidden to them."""
         if self.interactions is None or self.branches is None:
             return gains
+        return self._without_forbidden(gains, features, nodes)
+
+    @fused
+    def _without_forbidden(self, gains: Floats, features: Integers, nodes: Integers) -> Floats:
+        assert self.interactions is not None and self.branches is not None
         is_allowed = self.interactions.allows(self.branches.take(nodes, axis=1), features)
         return self.backend.xp.where(is_allowed, gains, NO_GAIN)
 

@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.backends.base import Backend, even_slices
+from gputree.backends.fused import fused
+from gputree.engine.columns import Picks
 from gputree.portable_math import mix
 from gputree.typing import Array, Floats, Hashes, Int32s, Integers
 
@@ -47,9 +49,16 @@ class FeatureOrder:
         self._features, self._places = backend.put(features), backend.put(places)
         self._mask = 2 ** max(_GAIN_BITS_DROPPED, n_features.bit_length()) - 1
 
-    def draw(self, seeds: Hashes) -> Draw:
+    @fused
+    def draw(self, backend: Backend, seeds: Hashes) -> Draw:
         halves = seeds >> np.uint64(32), seeds & np.uint64(2**32 - 1)
         return Draw(halves[0].astype(np.int64) % self._count, halves[1].astype(np.int64) % self.n_features)
+
+    @fused
+    def draw_features(self, backend: Backend, seeds: Hashes, first: int, stop: int) -> tuple[Draw, Integers]:
+        """The draw, and the features (turns, nodes) that each node comes to at a run of turns."""
+        draw = self.draw(backend, seeds)
+        return draw, self.features_at(draw, backend.xp.arange(first, stop)[:, None])
 
     def features_at(self, draw: Draw, turns: Integers) -> Integers:
         return self._feature_in(draw, (draw.start + turns) % self.n_features)
@@ -80,6 +89,22 @@ class FeatureOrder:
             keys -= turns
         keys |= gains.view(np.int64) >> 63
         return keys
+
+    @fused
+    def best_keys(
+        self,
+        backend: Backend,
+        draw: Draw,
+        picks: Picks,
+        gains: Floats,
+        loss: Floats | float | None,
+        so_far: Integers | None,
+    ) -> Integers:
+        """Each node's greatest key, among those of the picks and any that it has so far."""
+        best = self.keys(draw, picks.features[:, :1] if picks.span else picks.features, gains, loss).max(
+            axis=0
+        )
+        return best if so_far is None else backend.xp.maximum(best, so_far)
 
     def feature_of_key(self, draw: Draw, keys: Integers) -> Integers:
         """The key -1 gives the node's first feature."""

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gputree.backends.channels import stack_totals
+from gputree.backends.fused import fused
 from gputree.backends.gains import real
 from gputree.engine.level import Level
 from gputree.engine.node_state import Units
@@ -42,6 +43,12 @@ class FixedPoint:
         self.weights: Integers | None = weights
         self.total = segments.n_rows if weights is None else segments.sum(weights)
         self.real_total = real(self.total)
+
+    @classmethod
+    @fused
+    def of_weights(cls, level: Level) -> "FixedPoint":
+        """For an objective whose targets need no units."""
+        return cls(level)
 
     def _compare_ranges(self, own: list[Floats]) -> Floats | None:
         """Decide which nodes take new units. Returns the ranges that the nodes' units are then for."""

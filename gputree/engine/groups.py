@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from gputree.backends.base import SLOT_MASK, Backend
 from gputree.backends.channels import Channels
+from gputree.backends.fused import fused
 from gputree.backends.segments import Segments
 from gputree.engine.codes import Codes
 from gputree.typing import Array, Integers, Mask
@@ -15,8 +16,8 @@ from gputree.typing import Array, Integers, Mask
 
 def ends_a_group(nodes: Segments, cells: Integers) -> Mask:
     """Whether each cell of a sorted column is the last of its value in its node."""
-    ordinals, is_last = cells >> 32, nodes.xp.empty(len(cells), dtype=bool)
-    is_last[:-1] = ordinals[1:] != ordinals[:-1]
+    xp, ordinals = nodes.xp, cells >> 32
+    is_last = xp.concatenate([ordinals[1:] != ordinals[:-1], xp.zeros(1, dtype=bool)])
     is_last[nodes.ends - 1] = True
     return is_last
 
@@ -38,6 +39,46 @@ class Members(NamedTuple):
 
     slots: Integers
     starts: Integers
+
+
+@fused
+def _count_bins(
+    backend: Backend, codes: Codes, sums: Integers, nodes: Integers, sizes: Integers, listed: Mask | None
+) -> tuple[Mask, Integers, list[int]]:
+    """Which bins are groups, how many each (node, column) has, and the numbers of pairs and of groups."""
+    is_group = (sums[0] > 0) & (sums[0] < sizes.take(nodes)[:, None])
+    if listed is not None:
+        is_group &= listed
+    lengths = codes.by_column.sum(is_group)
+    flat = lengths.reshape(-1)
+    return is_group, lengths, backend.counts(flat > 0, flat)
+
+
+@fused
+def _count_cells(
+    backend: Backend, cells: Integers, runs: Segments, limits: Integers
+) -> tuple[Mask, Mask, Integers, list[int]]:
+    """Which cells are the last of their code, which of those end a group, and how many do in each run. Then
+    the numbers of pairs, of groups and of last cells.
+    """
+    codes, is_last = cells >> 32, ends_a_group(runs, cells)
+    varies = codes.take(runs.starts) != codes.take(runs.ends - 1)
+    is_group = is_last & (codes < runs.spread(limits * varies))
+    lengths = runs.sum(is_group)
+    return is_last, is_group, lengths, backend.counts(lengths > 0, lengths, is_last)
+
+
+@fused
+def _runs_of_codes(backend: Backend, cells: Integers, is_last: Mask, count: int) -> tuple[Segments, Integers]:
+    """One segment for each code of each pair, and the cells' slots."""
+    last = backend.select(is_last, count)
+    sizes = backend.xp.concatenate([last[:1] + 1, last[1:] - last[:-1]])
+    return backend.segments(sizes, cells.size), cells & SLOT_MASK
+
+
+@fused
+def _totals_of_runs(backend: Backend, channels: Channels, runs: Segments, slots: Integers) -> Integers:
+    return channels.of_runs(runs, slots)
 
 
 @dataclass
@@ -63,15 +104,15 @@ class Groups:
     """Known only if the groups came from sorted cells."""
 
     @classmethod
+    @fused
     def grid(
         cls, backend: Backend, codes: Codes, sums: Integers, nodes: Integers, with_missing: bool
     ) -> Groups:
         """From the histograms (channels, nodes, bins) of these nodes."""
         xp, keeps_all = backend.xp, with_missing or not codes.has_gaps
-        node, column = divmod(xp.arange(len(nodes) * codes.n_columns), codes.n_columns)
-        by_pair = backend.segments(codes.by_column.sizes.take(column), len(nodes) * codes.n_bins)
-        totals = (sums if keeps_all else sums * codes.is_present).reshape(len(sums), -1)
-        pairs = Pairs(nodes.take(node), column, column)
+        node, column = xp.divmod(xp.arange(nodes.size * codes.n_columns), codes.n_columns)
+        totals = (sums if keeps_all else sums * codes.is_present).reshape(sums.shape[0], -1)
+        by_pair, pairs = codes.by_column.tiled(nodes.size), Pairs(nodes.take(node), column, column)
         return cls(backend, totals, codes.code_of_bin, by_pair, pairs, keeps_all, grid_nodes=nodes)
 
     @classmethod
@@ -84,25 +125,35 @@ class Groups:
         sizes: Integers,
         listed: Mask | None,
     ) -> Groups | None:
-        """From the histograms (channels, nodes, bins) of nodes of these ``sizes``; None if there is no group.
+        """From the histograms (channels, nodes, bins) of some nodes; None if there is no group.
 
+        ``sizes`` has the rows of all the batch's nodes.
         ``listed`` (nodes, bins), if given, is False for bins to leave out. It must not cut into a column,
         except for its missing bin.
         """
-        is_group = (sums[0] > 0) & (sums[0] < sizes[:, None])
-        if listed is not None:
-            is_group &= listed
-        lengths = codes.by_column.sum(is_group).reshape(-1)
-        is_pair = lengths > 0
-        n_pairs, n_groups = backend.counts(is_pair, lengths)
-        if not n_pairs:
-            return None
-        pair, entry = backend.select(is_pair, n_pairs), backend.select(is_group.reshape(-1), n_groups)
+        is_group, lengths, counts = _count_bins(backend, codes, sums, nodes, sizes, listed)
+        return cls._of_bins(backend, codes, sums, nodes, is_group, lengths, *counts) if counts[0] else None
+
+    @classmethod
+    @fused
+    def _of_bins(
+        cls,
+        backend: Backend,
+        codes: Codes,
+        sums: Integers,
+        nodes: Integers,
+        is_group: Mask,
+        lengths: Integers,
+        n_pairs: int,
+        n_groups: int,
+    ) -> Groups:
+        lengths = lengths.reshape(-1)
+        pair, entry = backend.select(lengths > 0, n_pairs), backend.select(is_group.reshape(-1), n_groups)
         by_pair = backend.segments(lengths.take(pair), n_groups)
         node = pair // codes.n_columns
         column = pair - node * codes.n_columns
         own_codes = entry - by_pair.spread(node * codes.n_bins + codes.by_column.starts.take(column))
-        totals = sums.reshape(len(sums), -1).take(entry, axis=1)
+        totals = sums.reshape(sums.shape[0], -1).take(entry, axis=1)
         return cls(backend, totals, own_codes, by_pair, Pairs(nodes.take(node), column, column), True)
 
     @classmethod
@@ -119,29 +170,36 @@ class Groups:
 
         Only the codes under a pair's limit are listed. Returns None if there is no group.
         """
-        xp, codes, is_last = backend.xp, cells >> 32, ends_a_group(runs, cells)
-        varies = codes.take(runs.starts) != codes.take(runs.ends - 1)
-        is_group = is_last & (codes < runs.spread(limits * varies))
-        lengths = runs.sum(is_group)
-        is_pair = lengths > 0
-        n_pairs, n_groups, n_ends = backend.counts(is_pair, lengths, is_last)
+        is_last, is_group, lengths, (n_pairs, n_groups, n_ends) = _count_cells(backend, cells, runs, limits)
         if not n_pairs:
             return None
         what = f"Scoring {n_groups} groups of categories by {len(channels.totals)} sums or classes"
         backend.require_entries(8 * len(channels.totals) * n_groups, what)
-        pair, last = backend.select(is_pair, n_pairs), backend.select(is_last, n_ends)
-        sizes = last.copy()
-        sizes[1:] -= last[:-1]
-        sizes[:1] += 1
-        alike, slots = backend.segments(sizes, len(cells)), cells & SLOT_MASK
-        totals, starts = channels.of_runs(alike, slots), alike.starts
-        if n_groups < n_ends:
-            kept = backend.select(is_group.take(last), n_groups)
-            totals, starts = xp.take(totals, kept, axis=1), starts.take(kept)
-        by_pair = backend.segments(lengths.take(pair), n_groups)
-        return cls(
-            backend, totals, codes.take(starts), by_pair, pairs.take(pair), True, None, Members(slots, starts)
-        )
+        alike, slots = _runs_of_codes(backend, cells, is_last, n_ends)
+        totals = _totals_of_runs(backend, channels, alike, slots)
+        return cls._of_runs(backend, cells, slots, alike, totals, pairs, is_group, lengths, n_pairs, n_groups)
+
+    @classmethod
+    @fused
+    def _of_runs(
+        cls,
+        backend: Backend,
+        cells: Integers,
+        slots: Integers,
+        alike: Segments,
+        totals: Integers,
+        pairs: Pairs,
+        is_group: Mask,
+        lengths: Integers,
+        n_pairs: int,
+        n_groups: int,
+    ) -> Groups:
+        pair, starts = backend.select(lengths > 0, n_pairs), alike.starts
+        if n_groups < alike.count:
+            kept = backend.select(is_group.take(alike.ends - 1), n_groups)
+            totals, starts = totals.take(kept, axis=1), starts.take(kept)
+        by_pair, codes = backend.segments(lengths.take(pair), n_groups), cells.take(starts) >> 32
+        return cls(backend, totals, codes, by_pair, pairs.take(pair), True, None, Members(slots, starts))
 
     @cached_property
     def _node_of_group(self) -> Integers:
@@ -155,10 +213,10 @@ class Groups:
         """A grid's groups with an axis for its nodes, so that what depends on the node is computed once."""
         if self.grid_nodes is None:
             return per_group
-        return per_group.reshape(*per_group.shape[:-1], len(self.grid_nodes), -1)
+        return per_group.reshape(*per_group.shape[:-1], self.grid_nodes.size, -1)
 
     def codes_at(self, groups: Integers) -> Integers:
-        return self.codes.take(groups if self.grid_nodes is None else groups % len(self.codes))
+        return self.codes.take(groups if self.grid_nodes is None else groups % self.codes.size)
 
     def end_with_missing(self, codes: Codes) -> Mask:
         """Whether each pair's last group holds missing rows."""

@@ -5,23 +5,24 @@ from itertools import count
 
 import numpy as np
 
-from gputree.backends.gains import Limits, real
+from gputree.backends.base import Backend
+from gputree.backends.fused import fused
 from gputree.engine.batch import Batch, Frontier
 from gputree.engine.interactions import interaction_limit
 from gputree.engine.leaf_budget import LeafBudget
 from gputree.engine.leaf_rows import LeafRows
 from gputree.engine.level import Level, Root
-from gputree.engine.monotonic import bound_values
 from gputree.engine.node_state import NodeState, Units
 from gputree.engine.objectives.agreement import agreement_scorer
 from gputree.engine.objectives.base import Objective
-from gputree.engine.record import NodeRecord, Record, SplitRecord
+from gputree.engine.record import Record, SplitRecord
 from gputree.engine.repeats import on_distinct_rows
 from gputree.engine.settings import Settings
 from gputree.engine.sources import open_sources
 from gputree.engine.sources.base import Cuts, with_categories
 from gputree.engine.sparse.splitter import SparseSplitter
 from gputree.engine.splitter import Splitter
+from gputree.engine.stopping import frontier_of
 from gputree.engine.surrogates import add_surrogates
 from gputree.engine.table import Table
 from gputree.model.rules import Rules
@@ -56,6 +57,31 @@ def grow(
                 grown = _Growth(table, objective, list(alike.values()), settings, leaf_rows).run(progress)
                 trees.update(zip(alike, grown, strict=True))
     return [trees[index] for index in range(len(roots))]
+
+
+@fused
+def _splits(
+    backend: Backend, feature: Integers, cuts: Cuts, found: Mask, gain_unit: Floats, settings: Settings
+) -> tuple[Floats, Mask, Rules]:
+    """Each node's gain as the tree records it, whether it is enough for a split, and the split's rule."""
+    gain = cuts.gain * gain_unit
+    is_split = found & (cuts.gain >= 0) & (gain * (1 + 1e-9) >= settings.min_impurity_decrease)
+    return gain, is_split, Rules.of_splits(backend.xp, feature, cuts.threshold, cuts.missing_left)
+
+
+@fused
+def _count_children(
+    level: Level, is_split: Mask, goes_left: Mask, rules: Rules
+) -> tuple[list[Integers], list[int]]:
+    """The slots on each side of each node. Then the numbers of splits, of left and right slots, and of listed
+    categories if those may be padded. Only for these does a plain fit wait for the device.
+    """
+    backend, segments = level.backend, level.segments
+    left_sizes = segments.without_copies.sum(goes_left) * is_split
+    sizes = [left_sizes, segments.sizes * is_split - left_sizes]
+    if backend.tuning.waits_are_free or not rules.category_keys.size:
+        return sizes, backend.counts(is_split, *sizes)
+    return sizes, backend.counts(is_split, *sizes, rules.category_keys < rules.feature.size << 32)
 
 
 class _Growth:
@@ -114,44 +140,13 @@ class _Growth:
 
     def _describe(self, level: Level) -> Frontier:
         """Record the level's nodes, and apply the stopping rules that need no search."""
-        settings, nodes, sizes = self.settings, level.nodes, level.segments.n_rows
         summary = self.objective.describe(level)
-        value, bounds, value_range = summary.value, None, None
-        if self.monotonic is not None:
-            value, bounds = bound_values(level, value)
-            value_range = (self.xp.stack(list(bounds)) - summary.origin) / summary.slope
-        fixed_weight = summary.scorer.channels.of_nodes.weight
-        weight = real(fixed_weight) * summary.weight_unit
-        root_weight = weight if nodes.root_weight is None else nodes.root_weight
-        numbers = self.record.add_nodes(NodeRecord(sizes, weight, value, summary.impurity))
-
-        is_open = ~summary.is_pure & (sizes >= max(settings.min_samples_split, 2 * settings.min_samples_leaf))
-        min_weight = self._min_weight(root_weight, summary.weight_unit)
-        if min_weight is not None:
-            is_open &= fixed_weight - min_weight >= min_weight
-        if self.budget and nodes.queue:
-            loss = None if summary.impurity is None else summary.impurity * (weight / root_weight)
-            is_open &= self.budget.could_split(nodes.queue, loss)
-        summary.scorer.limits = Limits(settings.min_samples_leaf, min_weight, value_range)
-        units = summary.units if self.table.is_binned else None
-        return Frontier(
-            level._replace(
-                nodes=nodes._replace(root_weight=root_weight, units=units, bounds=bounds, direction=None)
-            ),
-            summary.scorer,
-            is_open,
-            summary.has_new_units,
-            numbers,
-            gain_unit=summary.weight_unit / root_weight * summary.gain_unit,
-        )
-
-    def _min_weight(self, root_weight: Floats, weight_unit: Floats | float) -> Integers | None:
-        """The least weight of a leaf, in each node's units."""
-        if not self.settings.min_weight_fraction_leaf:
-            return None
-        least = self.settings.min_weight_fraction_leaf * root_weight / weight_unit
-        # The allowance keeps a leaf of exactly that weight from being refused over rounding.
-        return self.xp.ceil(self.xp.minimum(least * (1 - 2.0**-44), 2.0**61)).astype(np.int64)
+        frontier, limits, nodes = frontier_of(level, summary, self.settings, self.record.n_nodes)
+        summary.scorer.limits = limits
+        self.record.add_nodes(nodes)
+        if self.budget is None:
+            return frontier
+        return frontier._replace(is_open=self.budget.could_split(frontier, nodes.impurity, nodes.weight))
 
     def _split(self, frontier: Frontier) -> Level | None:
         """Search the frontier and record its splits. Returns the next level, if there is one."""
@@ -160,36 +155,43 @@ class _Growth:
             if not frontier.is_open.any():
                 return self._close_all(frontier.level)
             if self._worth_dropping(frontier):
-                self._close(frontier.level, ~frontier.is_open)
+                self._close(frontier.level, frontier.is_open)
                 frontier = frontier.without_closed_nodes()
         self.splitter.advance(frontier)
         level, nodes, settings = frontier.level, frontier.level.nodes, self.settings
-        numbers, ignores_missing = self.xp.arange(level.segments.count), settings.missing == "surrogate"
-        batch = Batch(frontier.scorer, level.rows, nodes.seed, numbers, None, ignores_missing, self.monotonic)
+        ignores_missing = settings.missing == "surrogate"
+        batch = Batch(
+            frontier.scorer, level.rows, nodes.seed, frontier.nodes, None, ignores_missing, self.monotonic
+        )
         batch = batch._replace(interactions=self.interactions, branches=nodes.branch)
-        feature, cuts = self.splitter.find(batch, frontier.is_open)
+        feature, cuts, found = self.splitter.find(batch, frontier.is_open)
         if self.interactions and nodes.branch is not None:
             nodes = nodes._replace(branch=self.interactions.extended(nodes.branch, feature))
 
-        gain = cuts.gain * frontier.gain_unit
-        is_split = (cuts.gain >= 0) & (gain * (1 + 1e-9) >= settings.min_impurity_decrease)
+        gain, is_split, rules = _splits(
+            self.backend, feature, cuts._replace(categories=()), found, frontier.gain_unit, settings
+        )
         if self.budget and nodes.queue:
             competing = self.splitter.competing(gain)
             is_split, queue = self.budget.admit(nodes.queue, frontier.numbers, competing, is_split)
             nodes = nodes._replace(queue=queue)
         if self.monotonic is not None:
             nodes = nodes._replace(direction=self.monotonic.take(feature))
-        rules, goes_left, has_default = self._route(batch, self._rules(feature, cuts), cuts, is_split)
-        self._close(level, ~is_split)
-        children = level._replace(nodes=nodes).children(is_split, goes_left)
-        if children is not None and children.parents is not None:
-            splits = SplitRecord(frontier.numbers, gain, cuts.neighbours, has_default)
-            self.record.add_splits(splits, rules, children.parents)
+        rules, goes_left, has_default = self._route(batch, self._with_all_ranks(rules, cuts), cuts, is_split)
+        self._close(level, is_split)
+        sizes, (n_split, n_left, n_right, *n_keys) = _count_children(level, is_split, goes_left, rules)
+        if not n_split:
+            return None
+        children = level._replace(nodes=nodes).children(is_split, goes_left, sizes, n_split, n_left, n_right)
+        assert children.parents is not None
+        splits = SplitRecord(frontier.numbers, gain, cuts.neighbours, has_default)
+        self.record.add_splits(splits, rules.first_categories(*n_keys) if n_keys else rules, children.parents)
         return children
 
-    def _close(self, level: Level, is_closed: Mask) -> None:
+    def _close(self, level: Level, goes_on: Mask) -> None:
+        """Make leaves of the nodes that do not go on."""
         if self.leaf_rows is not None:
-            self.leaf_rows.add(level, is_closed)
+            self.leaf_rows.add(level, ~goes_on)
 
     def _close_all(self, level: Level) -> Level | None:
         """Make every node a leaf, so that there is no next level."""
@@ -205,14 +207,14 @@ class _Growth:
         n_nodes, n_slots = self.backend.counts(closed, segments.sizes * closed)
         return (n_slots + 3 * n_nodes) * self.table.n_dense_features > segments.length + 4000
 
-    def _rules(self, feature: Integers, cuts: Cuts) -> Rules:
-        rules = Rules.blank(self.xp, self.record.n_rules, len(feature))
-        rules.feature[0], rules.threshold[0], rules.missing_left[:] = (
-            feature,
-            cuts.threshold,
-            cuts.missing_left,
-        )
-        return with_categories(self.xp, rules, 0, cuts.categories)
+    def _with_all_ranks(self, splits: Rules, cuts: Cuts) -> Rules:
+        """The splits with their categories, and with room for any surrogates."""
+        rules = splits
+        if self.settings.missing != "learn":
+            rules = Rules.blank(self.xp, self.record.n_rules, len(cuts.gain))
+            rules.feature[:1], rules.threshold[:1] = splits.feature, splits.threshold
+            rules.missing_left[:] = splits.missing_left
+        return with_categories(self.backend, rules, 0, cuts.categories)
 
     def _route(self, batch: Batch, rules: Rules, cuts: Cuts, is_split: Mask) -> tuple[Rules, Mask, Mask]:
         """The rules with their surrogates, each slot's side, and which nodes have their own default side."""

@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gputree.backends.fused import fused
 from gputree.engine.batch import Batch, Frontier
 from gputree.engine.codes import Codes
+from gputree.engine.level import Level
 from gputree.engine.scorers.sums import SumScorer
-from gputree.typing import Integers
+from gputree.typing import Integers, Mask
 
 _SMALL_HISTOGRAMS = 2**22
 """A level's histograms are kept if they hold no more entries than this, or than the level has cells."""
@@ -17,11 +19,37 @@ _CELLS_A_SORTED_CELL = 4
 """Sorting and scanning a cell costs about as much as adding this many to histograms."""
 
 
-class _Kept(NamedTuple):
+class KeptHistograms(NamedTuple):
     sums: Integers
     """(channels, places, bins). Only those of open nodes are sure to be filled."""
     places: Integers
     """(nodes,)."""
+
+    def of(self, nodes: Integers) -> Integers:
+        """(channels, nodes, bins)."""
+        return self.sums.take(self.places.take(nodes), axis=1)
+
+
+@fused
+def _plan(
+    level: Level, is_open: Mask, has_new_units: Mask | None, above: KeptHistograms | None
+) -> tuple[Integers, Integers, Integers | None, Mask | None]:
+    """Each node's place; the same, but -1 where its rows need not be summed; the parents' histograms; and the
+    parents from which a child's can be derived, or None if it can be from all.
+    """
+    xp, segments = level.backend.xp, level.segments
+    places, half = xp.arange(segments.count), segments.count // 2
+    if above is None or level.parents is None:
+        return places, xp.where(is_open, places, -1), None, None
+    # Smaller children take the first half of the places, and their siblings the second.
+    swapped = segments.sizes[half:] < segments.sizes[:half]
+    places += xp.concatenate([swapped * half, swapped * -half])
+    wanted = derived = is_open[:half] | is_open[half:]
+    if has_new_units is not None:
+        derived = wanted & ~(has_new_units[:half] | has_new_units[half:])
+    is_derived = (places >= half) & xp.concatenate([derived, derived])
+    summed_places = xp.where(xp.concatenate([wanted, wanted]) & ~is_derived, places, -1)
+    return places, summed_places, above.of(level.parents), None if has_new_units is None else derived
 
 
 class Histograms:
@@ -36,7 +64,8 @@ class Histograms:
         self.codes, self.share_drawn = codes, share_drawn
         self.pay = False
         """Whether the present level is searched through histograms."""
-        self._kept: _Kept | None = None
+        self.kept: KeptHistograms | None = None
+        """None if the present level's are summed up as they are asked for."""
 
     def _size(self, frontier: Frontier) -> tuple[int, int]:
         """The level's entries and cells."""
@@ -62,45 +91,32 @@ class Histograms:
             self.pay = True
             self._keep(frontier)
         else:
-            self.pay, self._kept = self._pay(frontier, 1), None
+            self.pay, self.kept = self._pay(frontier, 1), None
 
     def _keep(self, frontier: Frontier) -> None:
         """Sum up the rows of the smaller of two siblings, and get the other by subtraction."""
-        level, is_open, has_new_units = frontier.level, frontier.is_open, frontier.has_new_units
-        backend, xp, segments = level.backend, level.backend.xp, level.segments
-        channels, half = frontier.scorer.channels, segments.count // 2
+        level, channels = frontier.level, frontier.scorer.channels
+        backend, xp, segments, half = (
+            level.backend,
+            level.backend.xp,
+            level.segments,
+            level.segments.count // 2,
+        )
         backend.require_entries(2 * self._size(frontier)[0], "A level's histograms")
-        parents, places, summed = None, xp.arange(segments.count), is_open
-        if self._kept is not None and level.parents is not None:
-            parents = self._kept.sums.take(self._kept.places.take(level.parents), axis=1)
-            # Smaller children take the first half of the places, and their siblings the second.
-            swapped = segments.sizes[half:] < segments.sizes[:half]
-            places += xp.concatenate([swapped * half, swapped * -half])
-            wanted = derived = is_open[:half] | is_open[half:]
-            if has_new_units is not None:
-                derived = wanted & ~(has_new_units[:half] | has_new_units[half:])
-            is_derived = (places >= half) & xp.concatenate([derived, derived])
-            summed = xp.concatenate([wanted, wanted]) & ~is_derived
-        self._kept = None  # frees the level above before this one's are made
+        places, summed_places, parents, derived = _plan(
+            level, frontier.is_open, frontier.has_new_units, self.kept
+        )
+        self.kept = None  # frees the level above before this one's are made
         sums = xp.zeros((*channels.totals.shape, self.codes.n_bins), dtype=np.int64)
-        every_node, own_places = slice(0, segments.count), xp.where(summed, places, -1)
-        backend.histogram(self.codes.indexed, level.rows, segments, channels, every_node, own_places, sums)
-        if parents is not None and has_new_units is None:
+        every_node = slice(0, segments.count)
+        backend.histogram(self.codes.indexed, level.rows, segments, channels, every_node, summed_places, sums)
+        if parents is not None and derived is None:
             xp.subtract(parents, sums[:, :half], out=sums[:, half:])
-        elif parents is not None:
+        elif parents is not None and derived is not None:
             parents -= sums[:, :half]
             parents *= derived[:, None]
             sums[:, half:] += parents
-        self._kept = _Kept(sums, places)
-
-    @property
-    def are_at_hand(self) -> bool:
-        return self._kept is not None
-
-    def kept(self, nodes: Integers) -> Integers:
-        """The histograms (channels, nodes, bins) of some of the level's open nodes, if they are at hand."""
-        assert self._kept is not None
-        return self._kept.sums.take(self._kept.places.take(nodes), axis=1)
+        self.kept = KeptHistograms(sums, places)
 
     def summed(self, batch: Batch, part: slice) -> Integers:
         """The histograms (channels, nodes, bins) of a run of a batch's nodes, from their rows."""

@@ -1,11 +1,22 @@
 """Best-first growth under ``max_leaf_nodes``, a level at a time."""
 
+import numpy as np
+
+from gputree.backends.base import Backend
+from gputree.backends.fused import fused
+from gputree.engine.batch import Frontier
 from gputree.engine.level import Level
 from gputree.engine.node_state import Queue
-from gputree.typing import Floats, Integers, Mask
+from gputree.typing import Array, Floats, Integers, Mask
 
 _OUT = -1.0
 """The gain of an entry that is not, or is no longer, a split."""
+
+
+@fused
+def _least_of_two(backend: Backend, least: Floats, step: int) -> Floats:
+    """The lesser of each entry and the one that is ``step`` further on, if there is one."""
+    return backend.xp.minimum(least, backend.xp.concatenate([least[step:], least[least.size - step :]]))
 
 
 class LeafBudget:
@@ -36,42 +47,59 @@ class LeafBudget:
             places = places + (least.take(places) >= gain) * 2**power
         return places
 
-    def could_split(self, queue: Queue, loss: Floats | None) -> Mask:
-        """Whether each node's split could be within the budget. No split gains more than the ``loss``."""
-        places = queue.earliest if loss is None else self._places(queue, loss * (1 + 1e-6))
-        return places - self._starts.take(queue.tree) < self.n_splits
+    @fused
+    def could_split(self, frontier: Frontier, impurity: Floats | None, weight: Floats) -> Mask:
+        """The open nodes whose splits could be in the budget. No split gains more than its node's loss."""
+        queue, root_weight = frontier.level.nodes.queue, frontier.level.nodes.root_weight
+        assert queue is not None and root_weight is not None
+        places = queue.earliest
+        if impurity is not None:
+            places = self._places(queue, impurity * (weight / root_weight) * (1 + 1e-6))
+        return frontier.is_open & (places - self._starts.take(queue.tree) < self.n_splits)
 
     def admit(self, queue: Queue, numbers: Integers, gain: Floats, is_split: Mask) -> tuple[Mask, Queue]:
         """Enter a level's nodes in the lists. Returns which are split within the budget, and their queue."""
-        xp, n_old, gain = self.xp, len(self._trees), self.xp.where(is_split, gain, _OUT)
-        order = self._merged_order(self._places(queue, xp.maximum(gain, 0.0)), gain)
-
-        def merged(old: Integers | Floats, new: Integers | Floats) -> Integers:
-            return xp.concatenate([old, new]).take(order)
-
-        self._trees, self._numbers = merged(self._trees, queue.tree), merged(self._numbers, numbers)
-        self._starts = xp.searchsorted(self._trees, xp.arange(len(self._starts)))
-        place = xp.arange(len(order))
-        is_within = place - self._starts.take(self._trees) < self.n_splits
-        self._index_gains(xp.where(is_within, merged(self._least_gains[0], gain), _OUT))
-        place[order] = place.copy()  # inverts the order
-        new_places = place[n_old:]
-        return self._least_gains[0].take(new_places) >= 0, Queue(queue.tree, new_places + 1)
-
-    def _merged_order(self, places: Integers, gain: Floats) -> Integers:
-        """The order of the old entries followed by the new, in which each new one is at its place."""
-        xp, old = self.xp, self.xp.arange(len(self._trees))
-        by_gain = (-gain).argsort(kind="stable")  # decides among new entries that want the same place
-        # Even keys put a new entry just before the old one that has its place now.
-        order = xp.concatenate([2 * old + 1, 2 * places.take(by_gain)]).argsort(kind="stable")
-        return xp.concatenate([old, len(old) + by_gain]).take(order)
-
-    def _index_gains(self, gains: Floats) -> None:
+        gain, negated, places = self._entering(queue, gain, is_split)
+        by_gain = negated.argsort(kind="stable")  # decides among new entries that want the same place
+        order = self._sort_keys(places, by_gain).argsort(kind="stable")
+        lists, is_split, queue = self._merged(queue, numbers, gain, by_gain, order)
+        self._trees, self._numbers, self._starts, gains = lists
         self._least_gains = [gains]
         for power in range(min(len(gains), self.n_splits).bit_length() - 1):
-            least = self._least_gains[-1].copy()
-            least[: -(2**power)] = self.xp.minimum(least[: -(2**power)], least[2**power :])
-            self._least_gains.append(least)
+            self._least_gains.append(_least_of_two(self.backend, self._least_gains[-1], 2**power))
+        return is_split, queue
+
+    @fused
+    def _entering(self, queue: Queue, gain: Floats, is_split: Mask) -> tuple[Floats, Floats, Integers]:
+        """The gains of the new entries, their negatives, and the places that they want."""
+        gain = self.xp.where(is_split, gain, _OUT)
+        return gain, -gain, self._places(queue, self.xp.maximum(gain, 0.0))
+
+    @fused
+    def _sort_keys(self, places: Integers, by_gain: Integers) -> Integers:
+        """Of the old entries, then the new. Even keys put a new one just before the old one in its place."""
+        return self.xp.concatenate([2 * self.xp.arange(self._trees.size) + 1, 2 * places.take(by_gain)])
+
+    @fused
+    def _merged(
+        self, queue: Queue, numbers: Integers, gain: Floats, by_gain: Integers, by_key: Integers
+    ) -> tuple[tuple[Array, ...], Mask, Queue]:
+        """The lists with the new entries in their places, and what ``admit`` returns."""
+        xp, n_old = self.xp, self._trees.size
+        order = xp.concatenate([xp.arange(n_old), n_old + by_gain]).take(by_key)
+
+        def merged(old: Array, new: Array) -> Array:
+            return xp.concatenate([old, new]).take(order)
+
+        trees, places = merged(self._trees, queue.tree), xp.arange(order.size)
+        starts = xp.searchsorted(trees, xp.arange(self._starts.size))
+        gains = xp.where(
+            places - starts.take(trees) < self.n_splits, merged(self._least_gains[0], gain), _OUT
+        )
+        place_of = xp.empty(order.size, dtype=np.int64)
+        place_of[order] = places
+        lists = trees, merged(self._numbers, numbers), starts, gains
+        return lists, gains.take(place_of[n_old:]) >= 0, Queue(queue.tree, place_of[n_old:] + 1)
 
     def kept_nodes(self) -> Integers:
         """The numbers of the nodes whose splits are within the budget in the end, on the host."""

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.backends.base import Backend
+from gputree.backends.fused import fused
 from gputree.backends.segments import Segments
 from gputree.engine.node_state import NodeState, take_nodes
 from gputree.portable_math import mix
@@ -22,6 +23,22 @@ def relative_weights(xp: ArrayModule, weights: Floats) -> tuple[Floats | None, f
     """Positive weights as shares of the heaviest, or None if all are equal, and that heaviest weight."""
     heaviest = float(weights.max())
     return None if float(weights.min()) == heaviest else xp.maximum(weights / heaviest, 1e-280), heaviest
+
+
+@fused
+def _tallies(backend: Backend, counts: Integers) -> Integers:
+    """(3, trees): each tree's number of rows, and the sum and the greatest of their counts."""
+    xp, n_rows = backend.xp, counts.shape[1]
+    all_rows = backend.segments(xp.full(1, n_rows), n_rows)
+    return xp.stack([all_rows.sum(counts > 0), all_rows.sum(counts), all_rows.max(counts)])[..., 0]
+
+
+@fused
+def _counted_rows(backend: Backend, targets: Array, counts: Integers, n_slots: int) -> tuple[Array, ...]:
+    """The rows of all the trees, end to end, with their targets and counts."""
+    entries = backend.select(counts.reshape(-1) > 0, n_slots)
+    rows = entries if counts.shape[0] == 1 else entries % counts.shape[1]
+    return rows, targets.take(rows, axis=1), counts.take(entries)
 
 
 @dataclass(frozen=True)
@@ -65,6 +82,24 @@ class Root:
                 weights, unit = relative_weights(xp, weights)
         return cls(rows, targets, weights, unit, seed)
 
+    @classmethod
+    def of_counts(
+        cls, backend: Backend, targets: Array, counts: Integers, seeds: Sequence[int]
+    ) -> list[Root]:
+        """What ``of`` gives for each line of whole weights (trees, rows), with the same few calls for all."""
+        tallies = backend.get(_tallies(backend, counts)).T.tolist()
+        rows, own_targets, weights = _counted_rows(backend, targets, counts, sum(own[0] for own in tallies))
+        roots, stop = [], 0
+        for tree, (seed, (size, total, most)) in enumerate(zip(seeds, tallies, strict=True)):
+            own = slice(stop, stop := stop + size)
+            if size and most <= _MAX_WHOLE_WEIGHT and total <= _MAX_WHOLE_TOTAL:
+                roots.append(
+                    cls(rows[own], own_targets[:, own], None if total == size else weights[own], 1.0, seed)
+                )
+            else:
+                roots.append(cls.of(backend, targets, counts[tree].astype(np.float64), seed))
+        return roots
+
     @property
     def has_real_weights(self) -> bool:
         return self.weights is not None and self.weights.dtype == np.float64
@@ -96,30 +131,20 @@ class Level(NamedTuple):
     def of_roots(cls, backend: Backend, roots: Sequence[Root]) -> Level:
         xp = backend.xp
 
-        def joined(arrays: list[Array]) -> Array:
-            return arrays[0] if len(arrays) == 1 else xp.concatenate(arrays, axis=-1)
-
-        weights = None
+        fields = [[root.rows for root in roots], [root.targets for root in roots]]
         if any(root.weights is not None for root in roots):
-            weights = joined(
-                [
-                    xp.ones(len(root.rows), dtype=np.int64) if root.weights is None else root.weights
-                    for root in roots
-                ]
+            fields.append(
+                [xp.ones_like(root.rows) if root.weights is None else root.weights for root in roots]
             )
+        rows, targets, *weights = backend.join(fields) if len(roots) > 1 else [own[0] for own in fields]
         sizes = np.array([len(root.rows) for root in roots])
         seeds = mix(np.array([root.seed for root in roots], dtype=np.uint64), 0)
         segments = backend.segments(backend.put(sizes), int(sizes.sum()))
         if any(root.copies is not None for root in roots):
             copies = [xp.ones_like(root.rows) if root.copies is None else root.copies for root in roots]
-            segments = segments.with_copies(joined(copies))
+            segments = segments.with_copies(xp.concatenate(copies))
         return cls(
-            backend,
-            segments,
-            joined([root.rows for root in roots]),
-            joined([root.targets for root in roots]),
-            weights,
-            NodeState(seed=backend.put(seeds)),
+            backend, segments, rows, targets, weights[0] if weights else None, NodeState(backend.put(seeds))
         )
 
     def _gathered(self, segments: Segments, nodes: NodeState, slots: Integers) -> Level:
@@ -137,24 +162,21 @@ class Level(NamedTuple):
             old_slots=self.old_slots.take(slots), n_left=int(slots.searchsorted(self.n_left))
         )
 
-    def children(self, is_split: Mask, goes_left: Mask) -> Level | None:
-        """The next level, if any node is split. Only here does a plain fit wait for the device."""
-        backend, xp, segments = self.backend, self.backend.xp, self.segments
-        left_sizes = segments.without_copies.sum(goes_left) * is_split
-        right_sizes = segments.sizes * is_split - left_sizes
-        n_split, n_left, n_right = backend.counts(is_split, left_sizes, right_sizes)
-        if not n_split:
-            return None
-        goes_right = ~goes_left
-        if n_split < segments.count:
+    @fused
+    def children(
+        self, is_split: Mask, goes_left: Mask, sizes: list[Integers], n_split: int, n_left: int, n_right: int
+    ) -> Level:
+        """The next level, given the slots on each side of each node and in all, and the number of splits."""
+        backend, xp, segments, goes_right = self.backend, self.backend.xp, self.segments, ~goes_left
+        # A GPU would compile a second kernel to skip this step.
+        if not backend.tuning.waits_are_free or n_split < segments.count:
             stays = segments.spread(is_split)
             goes_left, goes_right = goes_left & stays, goes_right & stays
         parents = backend.select(is_split, n_split)
         slots = xp.concatenate([backend.select(goes_left, n_left), backend.select(goes_right, n_right)])
-        sizes = xp.concatenate([left_sizes.take(parents), right_sizes.take(parents)])
         nodes = take_nodes(self.nodes, xp.concatenate([parents, parents]))
         nodes = nodes._replace(seed=mix(nodes.seed, xp.arange(2 * n_split) // n_split))
-        children = backend.segments(sizes, len(slots))
+        children = backend.segments(xp.concatenate([side.take(parents) for side in sizes]), slots.size)
         if segments.copies is not None:
             children = children.with_copies(segments.copies.take(slots))
         level = self._gathered(children, nodes, slots)

@@ -31,7 +31,7 @@ class SplitRecord(NamedTuple):
     """The best split of each node that one level searched, whether or not it was made."""
 
     node: Integers
-    """The number that ``add_nodes`` gave."""
+    """The node's number in the record."""
     gain: Floats
     neighbours: Floats
     """(2, splits): the values that the threshold was put between."""
@@ -67,12 +67,11 @@ class Record:
         self._searched: list[tuple[Array, ...]] = []
         self._widths: list[int] = []
 
-    def add_nodes(self, nodes: NodeRecord) -> Integers:
-        """Returns the nodes' numbers."""
+    def add_nodes(self, nodes: NodeRecord) -> None:
+        """Their numbers run on from ``n_nodes``."""
         self._nodes.append((nodes.size, nodes.weight) + (() if nodes.impurity is None else (nodes.impurity,)))
         self._values.append(nodes.value)
         self.n_nodes += len(nodes.size)
-        return self.backend.xp.arange(self.n_nodes - len(nodes.size), self.n_nodes)
 
     def add_splits(self, splits: SplitRecord, rules: Rules, made: Integers) -> None:
         """``made`` lists the splits that have children, in the order of the children."""

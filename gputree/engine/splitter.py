@@ -1,17 +1,55 @@
 """Chooses each node's split among the candidates of all sources."""
 
-import numpy as np
-
-from gputree.backends.gains import NO_GAIN
+from gputree.backends.base import Backend
+from gputree.backends.fused import fused
 from gputree.engine.batch import Batch, Frontier
-from gputree.engine.feature_order import Draw
+from gputree.engine.columns import ColumnSet, Picks
+from gputree.engine.feature_order import Draw, FeatureOrder
 from gputree.engine.settings import Settings
 from gputree.engine.sources.base import Cuts, Source, merit_of_last_resorts
 from gputree.engine.table import Table
-from gputree.typing import ArrayModule, Floats, Integers, Mask
+from gputree.typing import Floats, Integers, Mask
 
 _FEW_CELLS = 2**12
 """A search of fewer cells costs little more than its calls."""
+
+
+@fused
+def _stuck_nodes(batch: Batch, keys: Integers, is_open: Mask) -> tuple[Mask, list[int]]:
+    """The batch's open nodes that have no split yet, and the numbers of those and of their slots."""
+    is_stuck = ((keys < 0) & is_open).take(batch.nodes)
+    return is_stuck, batch.count_of(is_stuck)
+
+
+@fused
+def _winners(
+    backend: Backend,
+    order: FeatureOrder,
+    draw: Draw,
+    keys: Integers,
+    last_resorts: Integers | None,
+    is_open: Mask,
+    sets: list[ColumnSet],
+) -> tuple[Integers, Mask, list[Picks]]:
+    """Each node's best feature, whether it has one, and that feature as a pick from each set of columns."""
+    if last_resorts is not None:
+        keys = backend.xp.where(keys < 0, last_resorts, keys)
+    found = (keys >= 0) & is_open
+    feature = order.feature_of_key(draw, backend.xp.where(found, keys, -1))
+    return feature, found, [columns.pick(feature[None]) for columns in sets]
+
+
+@fused
+def _best_last_resorts(
+    batch: Batch, order: FeatureOrder, draw: Draw, picks: Picks, gains: Floats, so_far: Integers | None
+) -> Integers:
+    """The key of the best last resort of each node in the level, whose first search covers all its nodes."""
+    keys = order.best_keys(batch.backend, draw, picks, merit_of_last_resorts(gains), 0.0, None)
+    if so_far is None:
+        return keys
+    best = so_far.copy()
+    best[batch.nodes] = batch.backend.xp.maximum(so_far.take(batch.nodes), keys)
+    return best
 
 
 class Splitter:
@@ -19,41 +57,42 @@ class Splitter:
 
     def __init__(self, table: Table, sources: list[Source], settings: Settings) -> None:
         self.sources, self.order = sources, table.feature_order
-        self.X, self._has_last_resorts = table.X, any(source.has_last_resorts for source in sources)
+        self.X = table.X
         self.n_features, self.n_drawn = table.n_features, settings.max_features or table.n_features
 
     def advance(self, frontier: Frontier) -> None:
         """Move on to the level that is to be searched next."""
         for source in self.sources:
             source.advance(frontier)
-        if self._has_last_resorts:
-            self._last_resorts = frontier.level.backend.xp.full(len(frontier.is_open), -1, dtype=np.int64)
+        self._last_resorts: Integers | None = None
 
-    def find(self, batch: Batch, is_open: Mask) -> tuple[Integers, Cuts]:
-        """Each node's feature and its cut, whose gain is NO_GAIN where the node has no split."""
-        xp, draw = batch.backend.xp, self.order.draw(batch.seeds)
-        features = None if self.n_drawn == self.n_features else self._features(batch, draw, 0, self.n_drawn)
+    def find(self, batch: Batch, is_open: Mask) -> tuple[Integers, Cuts, Mask]:
+        """Each node's feature and its cut, and whether it has any. If it has none, the two mean nothing."""
+        draw, features = (
+            (self.order.draw(batch.backend, batch.seeds), None)
+            if self.n_drawn == self.n_features
+            else self.order.draw_features(batch.backend, batch.seeds, 0, self.n_drawn)
+        )
         keys = self._best_keys(batch, draw, features, batch.scorer.loss)
         # A node whose drawn features cannot split it takes the next one that can.
         stuck, drawn = batch, self.n_drawn
         while drawn < self.n_features:
-            subset, _ = stuck.subset(((keys < 0) & is_open).take(stuck.nodes))
-            if subset is None:
+            is_stuck, counts = _stuck_nodes(stuck, keys, is_open)
+            if not counts[0]:
                 break
-            stuck, stop = subset, min(max(2 * drawn, 8), self.n_features)
-            self._try_more(stuck, self._features(stuck, self.order.draw(stuck.seeds), drawn, stop), keys)
+            stuck, stop = stuck.subset(is_stuck, counts)[0] or stuck, min(max(2 * drawn, 8), self.n_features)
+            self._try_more(stuck, self.order.draw_features(stuck.backend, stuck.seeds, drawn, stop)[1], keys)
             drawn = stop
 
-        keys = self._or_last_resorts(xp, keys)
-        found = (keys >= 0) & is_open
-        feature = self.order.feature_of_key(draw, xp.where(found, keys, -1))
-        first, *others = self.sources
-        cuts = first.cuts(batch, first.columns.pick(feature[None]))
-        for source in others:
-            pick = source.columns.pick(feature[None])
-            assert pick.is_own is not None
-            cuts = cuts.replaced(xp, pick.is_own[0], source.cuts(batch, pick))
-        return feature, cuts._replace(gain=xp.where(found, cuts.gain, NO_GAIN))
+        feature, found, picks = self._winners(batch, draw, keys, is_open)
+        cuts = [source.cuts(batch, pick) for source, pick in zip(self.sources, picks, strict=True)]
+        return feature, Cuts.merged(batch.backend, cuts, picks), found
+
+    def _winners(
+        self, batch: Batch, draw: Draw, keys: Integers, is_open: Mask
+    ) -> tuple[Integers, Mask, list[Picks]]:
+        sets = [source.columns for source in self.sources]
+        return _winners(batch.backend, self.order, draw, keys, self._last_resorts, is_open, sets)
 
     def competing(self, gains: Floats) -> Floats:
         """The gains of the splits that ``find`` has just returned, lowered as they were in the search."""
@@ -61,16 +100,12 @@ class Splitter:
             gains = source.competing(gains)
         return gains
 
-    def _features(self, batch: Batch, draw: Draw, first: int, stop: int) -> Integers:
-        """(turns, nodes): the features that each node comes to at these turns."""
-        return self.order.features_at(draw, batch.backend.xp.arange(first, stop)[:, None])
-
     def _try_more(self, stuck: Batch, features: Integers, keys: Integers) -> None:
         """Set the key of each stuck node to that of the first of its ``features`` that can split it."""
         backend, segments = stuck.backend, stuck.segments
 
         def search(batch: Batch, drawn: Integers) -> None:
-            keys[batch.nodes] = self._best_keys(batch, self.order.draw(batch.seeds), drawn, None)
+            keys[batch.nodes] = self._best_keys(batch, self.order.draw(backend, batch.seeds), drawn, None)
 
         if not backend.tuning.waits_are_free or len(features) * segments.length < _FEW_CELLS:
             search(stuck, features)
@@ -98,20 +133,15 @@ class Splitter:
         With no ``loss``, the best is the first feature that can split at all. The keys of last resorts are
         kept apart.
         """
-        xp = batch.backend.xp
-        keys = xp.full(batch.segments.count, -1, dtype=np.int64)
+        keys = None
         for source in self.sources:
             for picks in source.parts(batch, drawn):
                 gains = batch.permitted(source.gains_of_own(batch, picks), picks.features, batch.nodes)
-                xp.maximum(keys, self.order.keys(draw, picks.features, gains, loss).max(axis=0), out=keys)
+                keys = self.order.best_keys(batch.backend, draw, picks, gains, loss, keys)
                 if source.has_last_resorts:
-                    self._note_last_resorts(batch, draw, picks.features, gains)
+                    self._note_last_resorts(batch, draw, picks, gains)
+        assert keys is not None
         return keys
 
-    def _note_last_resorts(self, batch: Batch, draw: Draw, features: Integers, gains: Floats) -> None:
-        keys = self.order.keys(draw, features, merit_of_last_resorts(gains), 0.0).max(axis=0)
-        self._last_resorts[batch.nodes] = batch.backend.xp.maximum(self._last_resorts.take(batch.nodes), keys)
-
-    def _or_last_resorts(self, xp: ArrayModule, keys: Integers) -> Integers:
-        """The level's keys, with that of its best last resort for each node that has no other."""
-        return xp.where(keys < 0, self._last_resorts, keys) if self._has_last_resorts else keys
+    def _note_last_resorts(self, batch: Batch, draw: Draw, picks: Picks, gains: Floats) -> None:
+        self._last_resorts = _best_last_resorts(batch, self.order, draw, picks, gains, self._last_resorts)

@@ -124,4 +124,4 @@ class _Categories:
             chosen = wanted.take(node) & (feature.take(node) == features.take(column))
             for listing in divisions.listing(batch.backend, chosen, node):
                 listings.append(take_nodes(listing, xp.flatnonzero(listing.code >= 0)))
-        return with_categories(xp, rules, rank, listings)
+        return with_categories(batch.backend, rules, rank, listings)

@@ -12,7 +12,7 @@ import numpy as np
 from gputree.caching import PicklesFieldsOnly
 from gputree.model.router import Router, router_of
 from gputree.model.tree import Tree, as_shares
-from gputree.portable_math import exp
+from gputree.portable_math import exp, softmax
 from gputree.typing import ArrayModule, Floats, Integers
 
 Link = Literal["identity", "exp", "logistic", "softmax"]
@@ -40,11 +40,7 @@ def apply_link(xp: ArrayModule, link: Link, raw: Floats) -> Floats:
     if link == "logistic":
         odds = exp(xp, raw)
         return xp.concatenate([1.0 / (1.0 + odds), odds / (1.0 + odds)], axis=1)
-    powers = exp(xp, raw - raw.max(axis=1, keepdims=True))
-    total = powers[:, 0].copy()
-    for column in range(1, raw.shape[1]):  # in a fixed order, for the same bits on every device
-        total += powers[:, column]
-    return powers / total[:, None]
+    return softmax(xp, raw.T).T
 
 
 @dataclass(frozen=True, eq=False)

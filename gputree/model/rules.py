@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Protocol
 
 import numpy as np
@@ -67,6 +67,13 @@ class Rules:
         )
 
     @classmethod
+    def of_splits(cls, xp: ArrayModule, feature: Integers, threshold: Floats, missing_left: Mask) -> Rules:
+        """One rule for each node, with no category listed yet."""
+        shape, no_keys, no_sides = (1, feature.size), xp.empty(0, dtype=np.int64), xp.empty(0, dtype=bool)
+        flipped, agreement = xp.zeros(shape, dtype=bool), xp.zeros(shape)
+        return cls(feature[None], threshold[None], flipped, agreement, missing_left, no_keys, no_sides)
+
+    @classmethod
     def concatenate(cls, xp: ArrayModule, parts: Sequence[Rules]) -> Rules:
         """Join the rules of consecutive runs of nodes, which have the same number of rules each."""
         arrays = {item.name: [getattr(part, item.name) for part in parts] for item in fields(cls)}
@@ -95,6 +102,11 @@ class Rules:
             keys, sides = keys.take(order), sides.take(kept.take(order))
         per_node: list = [self.feature, self.threshold, self.flipped, self.agreement, self.missing_left]
         return Rules(*[array.take(nodes, axis=-1) for array in per_node] + [keys, sides])
+
+    def first_categories(self, count: int) -> Rules:
+        """With only so many of the listed categories. The others' memory is let go."""
+        keys, sides = self.category_keys[:count].copy(), self.category_left[:count].copy()
+        return replace(self, category_keys=keys, category_left=sides)
 
     def part(self, nodes: slice) -> Rules:
         """The rules of a run of nodes, on the host. They share memory where they can."""

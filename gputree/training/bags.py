@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import math
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 
 import numpy as np
 
 from gputree.backends.base import MAX_SLOTS, Backend
+from gputree.backends.fused import fused
 from gputree.data import to_host
 from gputree.data.arrays import count_each
 from gputree.portable_math import mix, uniform
-from gputree.typing import ArrayModule, Floats, Int32s, Integers
+from gputree.typing import ArrayModule, Floats, Hashes, Int32s, Integers
 
 DRAW_BYTES = 32
 """The memory that each draw of a bootstrap takes while it is made."""
@@ -69,11 +71,25 @@ class Bag:
         """The rows of the tree with this seed, with repeats."""
         if self.n_draws is None:
             return xp.arange(self.n_rows)
-        stream = mix(xp.full(1, seed, dtype=np.uint64), _DRAW_SALT)
-        shares = uniform(mix(stream, xp.arange(self.n_draws)))
+        return self._draws(xp, xp.full(1, seed, dtype=np.uint64))
+
+    def _draws(self, xp: ArrayModule, seeds: Hashes) -> Integers:
+        shares = uniform(mix(mix(seeds, _DRAW_SALT), xp.arange(self.n_draws)))
         if self.edges is None:
             return (shares * self.n_rows).astype(np.int64)
         return xp.searchsorted(self.edges, (shares * self.edges[-1:]).astype(np.int64), side="right")
+
+    @fused
+    def _entries(self, backend: Backend, seeds: Hashes) -> Integers:
+        """(trees, draws): where each draw falls in a table of shape (trees, rows)."""
+        entries = self._draws(backend.xp, seeds[:, None])
+        entries += backend.xp.arange(seeds.size)[:, None] * self.n_rows
+        return entries
+
+    def counts_of_trees(self, backend: Backend, seeds: Sequence[int]) -> Integers:
+        """(trees, rows): how often each of some trees draws each row."""
+        entries = self._entries(backend, backend.put(np.array(seeds, dtype=np.uint64)))
+        return count_each(entries.reshape(-1), len(seeds) * self.n_rows).reshape(len(seeds), -1)
 
     def counts(self, drawn: Integers) -> Integers:
         """How often each row was drawn."""

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -131,7 +131,7 @@ class Grower:
     def _batch(self, backend: Backend, seeds: Sequence[int], report: Report) -> list[Tree]:
         plan, table = self.plan, copy.copy(self.table)
         table.backend = backend
-        roots = [self._root(backend, seed) for seed in seeds]
+        roots = self._roots(backend, seeds)
         n_slots = sum(len(root.rows) for root in roots)
 
         def progress(n_open: int) -> None:
@@ -140,14 +140,24 @@ class Grower:
         trees = grow(table, plan.objective, roots, plan.settings, progress)
         return [prune(tree, plan.ccp_alpha) for tree in trees]
 
-    def _root(self, backend: Backend, seed: int) -> Root:
-        xp, data = backend.xp, self.data
-        if self.bag.n_draws is None:
-            return Root.of(backend, data.targets, data.weights, seed)
-        drawn = self.bag.draw(xp, seed)
-        weights = self.bag.counts(drawn).astype(np.float64)
+    def _roots(self, backend: Backend, seeds: Sequence[int]) -> list[Root]:
+        data, bag = self.data, self.bag
+        if bag.n_draws is None:
+            root = Root.of(backend, data.targets, data.weights, seeds[0])
+            return [replace(root, seed=seed) for seed in seeds]
         if self.plan.balances_draws and data.classes is not None:
-            factors = class_weights("balanced", data.targets.take(drawn, axis=1), data.classes, None)
-            assert factors is not None
-            weights[drawn] = weights.take(drawn) * factors
-        return Root.of(backend, data.targets, weights, seed)
+            return [self._balanced_root(backend, seed, data.classes) for seed in seeds]
+        roots = []
+        for part in backend.chunks(len(seeds), max(bag.n_rows, bag.n_draws)):
+            roots += Root.of_counts(
+                backend, data.targets, bag.counts_of_trees(backend, seeds[part]), seeds[part]
+            )
+        return roots
+
+    def _balanced_root(self, backend: Backend, seed: int, classes: list[np.ndarray]) -> Root:
+        targets, drawn = self.data.targets, self.bag.draw(backend.xp, seed)
+        weights = self.bag.counts(drawn).astype(np.float64)
+        factors = class_weights("balanced", targets.take(drawn, axis=1), classes, None)
+        assert factors is not None
+        weights[drawn] = weights.take(drawn) * factors
+        return Root.of(backend, targets, weights, seed)

@@ -47,6 +47,7 @@ class Kernel:
         arrays = self._reachable_arrays(values, raw)
         machine.counts.calls += 1
         machine.counts.kernels[name] += 1
+        machine.counts.used.add(self)
         machine.seed += 1
         header = self._function, grid[0], block[0], machine.resident_blocks, machine.seed, bool(raw)
         launch = array("Q", [*header, len(shared), len(arrays), *shared, *itertools.chain(*arrays)])

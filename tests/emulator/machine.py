@@ -18,6 +18,7 @@ class Counts:
     global_bytes: int = 0  # loaded and stored by kernels, whether or not a cache would hold them
     bytes_to_host: int = 0
     kernels: collections.Counter = dataclasses.field(default_factory=collections.Counter)  # launches by name
+    used: set = dataclasses.field(default_factory=set)  # the kernels launched; some may share a name
     loaded: list = dataclasses.field(default_factory=list)  # the names of kernels, when first used
 
     def reset(self):

@@ -26,7 +26,9 @@ def test_describing_a_level_changes_nothing(name, weights):
     objective, y = (kind([3]), LABELS) if name in ("Gini", "Entropy") else (kind(), LABELS + 0.5)
     roots = Level.of_roots(backend, [Root.of(backend, y, weights, 0)])
     units = objective.describe(roots._replace(nodes=roots.nodes._replace(units=Units()))).units
-    level = roots._replace(nodes=roots.nodes._replace(units=units)).children(np.array([True]), X[:, 0] < 2)
+    parents, goes_left = roots._replace(nodes=roots.nodes._replace(units=units)), X[:, 0] < 2
+    sizes = np.array([[goes_left.sum()], [(~goes_left).sum()]])
+    level = parents.children(np.array([True]), goes_left, list(sizes), 1, *sizes[:, 0])
     state = level.targets, level.weights, level.nodes, vars(objective)
     before = copy.deepcopy(state)
     objective.describe(level)

@@ -134,7 +134,13 @@ class CpuBackend(Backend):
         return columns.sort_segments(self.workers, segments, ordinals)
 
     def partition(self, cells: Integers, target: Int32s, out: Integers, first: int, middle: int) -> None:
-        columns.partition(self.workers, cells, target, out, first, middle)
+        if target.ndim == 1:
+            columns.partition(self.workers, cells, target, out, first, middle)
+            return
+        for line in target:
+            stop = first + int(np.count_nonzero(line >= 0))
+            columns.partition(self.workers, cells, line, out, first, stop)
+            first = stop
 
     def scan(
         self,

@@ -7,13 +7,16 @@ import numpy as np
 
 from gputree.backends.base import MISSING_ORDINAL, FitPasses, PickedCells, Scheduler, even_slices
 from gputree.backends.channels import Channels
+from gputree.backends.cuda.fusion.plan import run_fused
 from gputree.backends.cuda.kernels import SIZES, THREADS, blocks, c_type, launch, matrix
 from gputree.backends.cuda.memory import CudaMemory
 from gputree.backends.cuda.scan import ScanLaunch, channels_struct
 from gputree.backends.cuda.segments import DeviceSegments
 from gputree.backends.cuda.structs import Struct
+from gputree.backends.cuda.traverse import router_struct
 from gputree.backends.gains import GainInputs, Missing
 from gputree.backends.segments import Segments
+from gputree.model.rules import Rules
 from gputree.typing import Array, Floats, Int32s, Integers, Mask
 
 _UNSHARED_STRIP = 8
@@ -41,6 +44,8 @@ def _strips(first_bins: Integers, most_bins: int) -> Integers:
 
 
 class CudaFitPasses(CudaMemory, Scheduler, FitPasses):
+    run_fused = run_fused
+
     def segments(self, sizes: Integers, length: int) -> Segments:
         return DeviceSegments(self.prefilled, sizes, length)
 
@@ -60,6 +65,13 @@ class CudaFitPasses(CudaMemory, Scheduler, FitPasses):
         out, n_lines = xp.empty((*lines, len(rows))), math.prod(lines)
         arguments = rows, len(rows), xp.ascontiguousarray(features), features.size == out.size, n_lines, out
         launch(xp, f"gather_values<{c_type(X)}>", n_lines * blocks(len(rows), THREADS), matrix(X), *arguments)
+        return out
+
+    def sides(self, X: Array, rules: Rules, segments: Segments, rows: Integers, has_gaps: bool) -> Mask:
+        assert isinstance(segments, DeviceSegments)
+        out = self.xp.empty(len(rows), dtype=bool)
+        arguments = matrix(X), router_struct(rules), segments.struct, self.xp.ascontiguousarray(rows), out
+        launch(self.xp, f"find_sides<{c_type(X)}>", blocks(len(rows), THREADS), *arguments)
         return out
 
     def presort(self, X: Array, features: Integers) -> Integers:
@@ -109,7 +121,7 @@ class CudaFitPasses(CudaMemory, Scheduler, FitPasses):
             cells[0].sort()
 
     def partition(self, cells: Integers, target: Int32s, out: Integers, first: int, middle: int) -> None:
-        n_tiles = len(cells) * blocks(cells.shape[1])
+        n_tiles = len(cells) * blocks(cells.shape[1]) * math.prod(target.shape[:-1])
         to = Struct("Destination", target=target, cells=out, n_slots=out.shape[1], first=first, middle=middle)
         launch(self.xp, "partition", n_tiles, cells, *cells.shape, to, self.prefilled.chains(n_tiles))
 

@@ -40,7 +40,7 @@ VARIANTS = {
     ],
     "sort.cu": ["segment_keys", "make_cells"],
     "sum_missing.cu": ["sum_missing"],
-    "traverse.cu": [f"traverse<{real}>" for real in _REALS],
+    "traverse.cu": [f"{name}<{real}>" for name in ("traverse", "find_sides") for real in _REALS],
 }
 _FILE_OF = {variant: name for name, variants in VARIANTS.items() for variant in variants}
 _C_TYPES = {np.dtype(dtype): name for name, dtype in DTYPES.items()}
@@ -52,6 +52,7 @@ SIZES = {
 """The numbers in tuning.cuh."""
 THREADS = SIZES["THREADS"]
 TILE, SUM_TILE, CLASS_TILE = (THREADS * SIZES[name] for name in ("ITEMS", "SUM_ITEMS", "CLASS_ITEMS"))
+FUSED_TILE = THREADS * SIZES["FUSED_ITEMS"]
 
 
 def source(name: str, included: set[str] | None = None) -> str:
@@ -77,6 +78,18 @@ def launch(cupy: ArrayModule, variant: str, n_blocks: int, *arguments: object) -
     if n_blocks:
         values = tuple(each.value if isinstance(each, Struct) else each for each in arguments)
         _kernel(cupy, variant, cupy.cuda.Device().id)((n_blocks,), (THREADS,), values)
+
+
+@cache
+def _written_kernel(cupy: ArrayModule, name: str, code: str, device: int) -> Any:
+    module = cupy.RawModule(code=source("fused.cuh") + code, options=OPTIONS, name_expressions=[name])
+    return module.get_function(name)
+
+
+def launch_written(cupy: ArrayModule, name: str, code: str, n_blocks: int, *arguments: object) -> None:
+    """Launch a kernel that was written for a fused function."""
+    if n_blocks:
+        _written_kernel(cupy, name, code, cupy.cuda.Device().id)((n_blocks,), (THREADS,), arguments)
 
 
 def c_type(array: Array) -> str:

@@ -1,5 +1,7 @@
 """Launches prediction."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from gputree.backends.base import PredictPasses
@@ -7,23 +9,29 @@ from gputree.backends.cuda.kernels import THREADS, blocks, c_type, launch, matri
 from gputree.backends.cuda.memory import CudaMemory
 from gputree.backends.cuda.structs import Struct
 from gputree.model.router import Router
+from gputree.model.rules import Rules
 from gputree.typing import Array, Floats, Integers
+
+
+def router_struct(rules: Rules, children: Integers | None = None, roots: Integers | None = None) -> Struct:
+    """From arrays on the device. The rules alone tell a row's side in a given node."""
+    of_rules = "feature", "threshold", "flipped", "missing_left", "category_keys", "category_left"
+    return Struct(
+        "Router",
+        **{name: getattr(rules, name) for name in of_rules},
+        children=children,
+        roots=roots,
+        n_nodes=len(rules.missing_left),
+        n_rules=len(rules.feature),
+        n_keys=len(rules.category_keys),
+        n_roots=0 if roots is None else len(roots),
+    )
 
 
 class CudaPredictPasses(CudaMemory, PredictPasses):
     def _upload(self, router: Router) -> Struct:
-        rules = router.rules
-        of_rules = "feature", "threshold", "flipped", "missing_left", "category_keys", "category_left"
-        return Struct(
-            "Router",
-            **{name: self.put(getattr(rules, name)) for name in of_rules},
-            children=self.put(router.children),
-            roots=self.put(router.roots),
-            n_nodes=len(router.children),
-            n_rules=len(rules.feature),
-            n_keys=len(rules.category_keys),
-            n_roots=len(router.roots),
-        )
+        rules = replace(router.rules, agreement=router.rules.agreement[:0]).convert(self.put)
+        return router_struct(rules, self.put(router.children), self.put(router.roots))
 
     def _traverse(self, router: Router, X: Array, n_parts: int, out: Struct) -> None:
         if (self.xp, self.index) not in router.prepared:

@@ -40,7 +40,7 @@ class Classification(Objective):
         """``impurity`` and the gains are sums over the outputs, and the summary has their means."""
         return Summary(
             scorer,
-            value=(classes[:, : self.width] / fixed.real_total).reshape(-1, fixed.segments.count),
+            value=(classes / fixed.real_total).reshape(-1, fixed.segments.count),
             impurity=impurity / len(classes),
             is_pure=(classes.max(axis=1) == fixed.total).all(axis=0),
             weight_unit=fixed.weight_unit,

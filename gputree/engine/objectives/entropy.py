@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gputree.backends.channels import Channels
+from gputree.backends.fused import fused
 from gputree.backends.gains import At, ClassGain, ClassTerms, Sides, real
 from gputree.engine.fixed_point import FixedPoint
 from gputree.engine.level import Level
@@ -48,8 +49,12 @@ class EntropyGain(ClassGain):
 
 class Entropy(Classification):
     def describe(self, level: Level) -> Summary:
-        xp, segments, fixed = level.backend.xp, level.segments, FixedPoint(level)
-        classes, scale = self._class_weights(level, fixed), 1.0 / fixed.real_total
+        fixed = FixedPoint.of_weights(level)
+        return self._from_classes(level, fixed, self._class_weights(level, fixed))
+
+    @fused
+    def _from_classes(self, level: Level, fixed: FixedPoint, classes: Integers) -> Summary:
+        xp, segments, scale = level.backend.xp, level.segments, 1.0 / fixed.real_total
         losses = _term(fixed.total, scale) - _term(classes, scale).sum(axis=1)
         loss = sum_outputs(real(xp.maximum(losses, 0)))
         amounts = xp.empty((0, segments.length), dtype=np.int64)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gputree.backends.channels import Channels
+from gputree.backends.fused import fused
 from gputree.backends.gains import Candidates, Sides, real
 from gputree.engine.fixed_point import FixedPoint
 from gputree.engine.level import Level
@@ -47,6 +48,7 @@ class Gamma(Regression):
     def held_out_losses(y: Floats, predicted: Floats) -> Floats:
         return np.maximum(_deviance(y / predicted), 0.0)
 
+    @fused
     def describe(self, level: Level) -> Summary:
         xp, segments, y = level.backend.xp, level.segments, level.targets
         low, high = segments.min(y), segments.max(y)

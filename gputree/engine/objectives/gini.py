@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gputree.backends.channels import Channels
+from gputree.backends.fused import fused
 from gputree.backends.gains import At, ClassGain, ClassTerms, Sides, real
 from gputree.engine.fixed_point import FixedPoint
 from gputree.engine.level import Level
@@ -78,8 +79,12 @@ class Gini(Classification):
     def describe(self, level: Level) -> Summary:
         if self.width <= 2:
             return self._two_classes(level)
-        xp, fixed = level.backend.xp, FixedPoint(level)
-        classes, weight = self._class_weights(level, fixed), fixed.real_total
+        fixed = FixedPoint.of_weights(level)
+        return self._many_classes(level, fixed, self._class_weights(level, fixed))
+
+    @fused
+    def _many_classes(self, level: Level, fixed: FixedPoint, classes: Integers) -> Summary:
+        xp, weight = level.backend.xp, fixed.real_total
         formula: ClassGain = GiniGain()
         if fixed.is_real:
             minority = real(fixed.total - classes.max(axis=1)) + 1.0
@@ -89,12 +94,13 @@ class Gini(Classification):
             loss = sum_outputs(pairs.astype(np.int64).sum(axis=1) / pair_scale / weight)
         else:
             loss = sum_outputs((fixed.total * fixed.total - (classes * classes).sum(axis=1)) / weight)
-        totals = fixed.totals(classes.reshape(-1, len(weight)))
+        totals = fixed.totals(classes.reshape(-1, weight.size))
         no_amounts = xp.empty((0, level.segments.length), dtype=np.int64)
         channels = Channels(totals, fixed.weights, no_amounts, level.targets, self.width)
         scorer = SumScorer(level.backend, level.segments, channels, loss, formula)
         return self._summary(scorer, fixed, classes, loss / weight, 1.0)
 
+    @fused
     def _two_classes(self, level: Level) -> Summary:
         """The loss is twice the squared error of one class's indicator, which takes a single prefix sum."""
         fixed = FixedPoint(level)

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import kl_div
 
 from gputree.backends.channels import Channels
+from gputree.backends.fused import fused
 from gputree.backends.gains import Candidates, Sides, real
 from gputree.engine.fixed_point import FixedPoint
 from gputree.engine.level import Level
@@ -53,6 +54,7 @@ class Poisson(Regression):
     def held_out_losses(y: Floats, predicted: Floats) -> Floats:
         return kl_div(y, predicted + (predicted == 0) * y * np.finfo(np.float64).eps)
 
+    @fused
     def describe(self, level: Level) -> Summary:
         xp, segments, y = level.backend.xp, level.segments, level.targets
         low, high = segments.min(y), segments.max(y)

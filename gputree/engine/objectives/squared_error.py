@@ -1,6 +1,7 @@
 """Squared error."""
 
 from gputree.backends.channels import Channels
+from gputree.backends.fused import fused
 from gputree.backends.gains import Candidates, Sides, real
 from gputree.engine.fixed_point import FixedPoint
 from gputree.engine.level import Level
@@ -34,6 +35,7 @@ class SquaredError(Regression):
     def held_out_losses(y: Floats, predicted: Floats) -> Floats:
         return (y - predicted) ** 2
 
+    @fused
     def describe(self, level: Level) -> Summary:
         xp, segments, y = level.backend.xp, level.segments, level.targets
         low, high = segments.min(y), segments.max(y)
@@ -66,7 +68,7 @@ class SquaredError(Regression):
         shifted *= shifted
         if fixed.inherits:  # in its parent's units, a pure node's mean is not exact
             shifted = xp.where(segments.spread(varies), shifted, 0.0)
-        variance = fixed.mean(shifted, xp.ones_like(norm))
+        variance = fixed.mean(shifted, xp.ones(norm.shape))
         common, factors = common_units(scale, 2)
         ratio = xp.where(varies, scale / norm, 0.0)
         loss = sum_outputs(variance * ratio * ratio * fixed.real_total, factors)

@@ -5,11 +5,12 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputree.backends.base import PickedCells, even_slices
+from gputree.backends.base import Backend, PickedCells, even_slices
+from gputree.backends.fused import fused
 from gputree.backends.gains import NO_GAIN
 from gputree.engine.batch import Batch, Frontier
 from gputree.engine.columns import ColumnSet, Picks
@@ -39,7 +40,10 @@ def merit_of_last_resorts(gains: Floats) -> Floats:
 
 
 class Listing(NamedTuple):
-    """The sides of some categories, with one entry for each (node, category)."""
+    """The sides of some categories, with one entry for each (node, category).
+
+    It may be padded with entries for the node after the level's last, which no row reaches.
+    """
 
     node: Integers
     code: Integers
@@ -70,10 +74,21 @@ class Cuts(NamedTuple):
         for own, array in zip(self[:-1], arrays, strict=True):
             own[..., nodes] = array
 
-    def replaced(self, xp: ArrayModule, nodes: Mask, others: Cuts) -> Cuts:
-        """These cuts, with the others in the given nodes."""
-        arrays = (xp.where(nodes, new, old) for new, old in zip(others[:-1], self[:-1], strict=True))
-        return Cuts(*arrays)._replace(categories=[*self.categories, *others.categories])
+    @staticmethod
+    def merged(backend: Backend, cuts: Sequence[Cuts], picks: Sequence[Picks]) -> Cuts:
+        """Of the cuts of several sources, each node takes that of the source whose pick is its own."""
+        if len(cuts) == 1:
+            return cuts[0]
+        arrays = _of_owners(backend, [own[:-1] for own in cuts], [pick.is_own for pick in picks[1:]])
+        return Cuts(*arrays)._replace(categories=[listing for own in cuts for listing in own.categories])
+
+
+@fused
+def _of_owners(backend: Backend, arrays: list[Sequence[Array]], is_own: list[Any]) -> Any:
+    merged = arrays[0]
+    for others, mask in zip(arrays[1:], is_own, strict=True):
+        merged = [backend.xp.where(mask[0], new, old) for new, old in zip(others, merged, strict=True)]
+    return merged
 
 
 class SortedColumns(ABC):
@@ -169,12 +184,23 @@ def midpoint(xp: ArrayModule, neighbours: Floats) -> Floats:
     return xp.where(xp.isnan(high), np.inf, middle + 0.0)  # the sign of a zero would depend on row order
 
 
-def with_categories(xp: ArrayModule, rules: Rules, rank: int, listings: Sequence[Listing]) -> Rules:
-    """The rules, with these categories listed in those of one rank."""
+@fused
+def _keys_and_sides(
+    backend: Backend, rules: Rules, rank: int, listings: Sequence[Listing]
+) -> tuple[Integers, Mask]:
+    """Those that the rules have, and then those of the listings."""
+    xp, n_rules = backend.xp, rules.feature.shape[0]
+    keys = [(own.node * n_rules + rank) << 32 | own.code for own in listings]
+    sides = [own.goes_left for own in listings]
+    return xp.concatenate([rules.category_keys, *keys]), xp.concatenate([rules.category_left, *sides])
+
+
+def with_categories(backend: Backend, rules: Rules, rank: int, listings: Sequence[Listing]) -> Rules:
+    """The rules, with these categories listed in those of one rank. A listing of splits must be in order."""
     if not listings:
         return rules
-    node, code, goes_left = map(xp.concatenate, zip(*listings, strict=True))
-    keys = xp.concatenate([rules.category_keys, (node * len(rules.feature) + rank) << 32 | code])
-    order = keys.argsort(kind="stable")
-    sides = xp.concatenate([rules.category_left, goes_left])
-    return replace(rules, category_keys=keys.take(order), category_left=sides.take(order))
+    keys, sides = _keys_and_sides(backend, rules, rank, listings)
+    if rank or len(listings) > 1:
+        order = keys.argsort(kind="stable")
+        keys, sides = keys.take(order), sides.take(order)
+    return replace(rules, category_keys=keys, category_left=sides)

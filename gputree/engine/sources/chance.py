@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.backends.channels import Channels
+from gputree.backends.fused import fused
 from gputree.backends.gains import real
 from gputree.backends.segments import Segments
 from gputree.engine.scorers.base import Scorer
@@ -44,6 +45,17 @@ class Chance(NamedTuple):
 
     @classmethod
     def of(cls, scorer: Scorer) -> Chance:
+        channels, class_rows = scorer.channels, []
+        if channels.labels is not None and channels.weights is not None:
+            class_rows = [
+                scorer.segments.sum_by_class(own, None, channels.n_classes) for own in channels.labels
+            ]
+        return cls._of(scorer, class_rows)
+
+    @classmethod
+    @fused
+    def _of(cls, scorer: Scorer, class_rows: list[Integers]) -> Chance:
+        """``class_rows`` counts the rows of each output's classes, if they are weighted."""
         xp, segments, channels = scorer.backend.xp, scorer.segments, scorer.deviations
         n_rows, weight = real(segments.n_rows), real(channels.of_nodes.weight)
         squares = _squared_deviations(scorer, channels)
@@ -66,7 +78,7 @@ class Chance(NamedTuple):
         by_weight = precise * loss / (n_rows - 1.0)
         by_squared_weight = (1.0 - precise) * xp.fmax(loss / (weight - heavy), total / (weight * heavy))
         # Weights that follow from the target move its mean, and by more than chance would.
-        shift = _squared_shift(scorer, channels) / (loss / weight) - _LUCKY_SHIFT * heavy / weight
+        shift = _squared_shift(scorer, channels, class_rows) / (loss / weight) - _LUCKY_SHIFT * heavy / weight
         shift = xp.fmin(xp.fmax(2.0 * shift, 0.0), 1.0)
         blend = (
             by_weight * (n_rows / weight) + by_squared_weight,
@@ -146,16 +158,14 @@ def _squared_deviations(scorer: Scorer, channels: Channels) -> Floats:
     return squares if weights is None else squares * weights * weights
 
 
-def _squared_shift(scorer: Scorer, channels: Channels) -> Floats:
+def _squared_shift(scorer: Scorer, channels: Channels, class_rows: list[Integers]) -> Floats:
     """The squared distance from each node's weighted mean to its plain one."""
     xp, segments, nodes = scorer.backend.xp, scorer.segments, channels.of_nodes
     if channels.labels is None:
         targets = channels.amounts / channels.summands[0]
         sums = _sum(segments, targets, segments.max(abs(targets)))
     else:
-        sums = xp.concatenate(
-            [segments.sum_by_class(own, None, channels.n_classes) for own in channels.labels]
-        )
+        sums = xp.concatenate(class_rows)
     shifts = sums / nodes.n_rows - channels.totals[channels.outcomes] / nodes.weight
     shifts *= shifts
     scale = scale_below(xp, shifts.max(axis=0) * len(shifts))

@@ -6,9 +6,12 @@ groups are divided in every way, and many are tried alone and in some promising 
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gputree.backends.base import SLOT_MASK
+from gputree.backends.fused import fused
 from gputree.backends.gains import NO_GAIN
 from gputree.engine.groups import Groups
 from gputree.engine.scorers.base import Scorer
@@ -26,6 +29,18 @@ _N_ORDERINGS = 3
 """Groups are ordered by this many of the outputs, and by this many of each one's commonest classes."""
 
 
+_Tried = tuple[Floats, Floats | None, Mask]
+"""A division's gain, trust and ``goes_left``."""
+
+
+class _Shrinking(NamedTuple):
+    """Each group's deviation from its pair's mean, the doubted part of that, and its share of the weight."""
+
+    deviations: Floats
+    doubted: Floats
+    shares: Floats
+
+
 class Division:
     """Each pair's best division so far: its ``gain`` and ``trust`` (pairs,), and ``goes_left`` (groups,).
 
@@ -34,23 +49,33 @@ class Division:
     that the groups would give if their means were shrunk so. Without doubts the trust is None.
     """
 
+    gain: Floats
+    goes_left: Mask
+
     def __init__(self, scorer: Scorer, groups: Groups, doubts: Floats | None) -> None:
         self.scorer, self.groups, self.doubts, self.xp = scorer, groups, doubts, scorer.backend.xp
-        self.trust: Floats | None = None if doubts is None else self.xp.ones(groups.by_pair.count)
-        self.loss = scorer.loss.take(groups.pairs.node)
-        self.gain: Floats = self.xp.full(groups.by_pair.count, NO_GAIN)
-        self.goes_left: Mask = self.xp.zeros(groups.by_pair.length, dtype=bool)
+        self.backend = scorer.backend
+        self.trust: Floats | None = None
         self._is_blank = True
 
-    def _improve(self, gain: Floats, trust: Floats | None, goes_left: Mask) -> None:
-        """Take the new division where it is better. A tie keeps the earlier one."""
-        if not self._is_blank:
-            xp, best = self.xp, _merit(self.gain, self.trust)
-            better = (gain >= 0) & ((best < 0) | (_merit(gain, trust) > best + (best + self.loss) * TIE))
-            gain = xp.where(better, gain, self.gain)
-            trust = None if trust is None else xp.where(better, trust, self.trust)
-            goes_left = xp.where(self.groups.by_pair.spread(better), goes_left, self.goes_left)
-        self.gain, self.trust, self.goes_left, self._is_blank = gain, trust, goes_left, False
+    @property
+    def loss(self) -> Floats:
+        return self.scorer.loss.take(self.groups.pairs.node)
+
+    def _improve(self, tried: _Tried) -> None:
+        self.gain, self.trust, self.goes_left = tried if self._is_blank else self._or_better(*tried)
+        self._is_blank = False
+
+    @fused
+    def _or_better(self, gain: Floats, trust: Floats | None, goes_left: Mask) -> _Tried:
+        """The new division where it is better. A tie keeps the earlier one."""
+        xp, best = self.xp, _merit(self.gain, self.trust)
+        better = (gain >= 0) & ((best < 0) | (_merit(gain, trust) > best + (best + self.loss) * TIE))
+        return (
+            xp.where(better, gain, self.gain),
+            None if trust is None else xp.where(better, trust, self.trust),
+            xp.where(self.groups.by_pair.spread(better), goes_left, self.goes_left),
+        )
 
     def _trust(self, doubted_share: Floats) -> Floats:
         """A share of 0 / 0 leaves the trust whole."""
@@ -62,14 +87,20 @@ class Division:
         shares = weight / by_pair.spread(by_pair.sum(weight))
         return sums - shares * by_pair.spread(by_pair.sum(sums)), shares
 
-    def _trust_of_cuts(self, deviations: Floats, doubted: Floats, shares: Floats, order: Integers) -> Floats:
+    def _trust_of_cuts(self, shrinking: _Shrinking, order: Integers) -> Floats:
         """(groups,): the trust of a cut after each group, once the groups are in this order."""
-        by_pair = self.groups.by_pair
+        by_pair, (deviations, doubted, shares) = self.groups.by_pair, shrinking
         scale = by_pair.spread(scale_below(self.xp, by_pair.max(abs(deviations)) * by_pair.sizes, 58))
         whole, part = (deviations * scale).astype(np.int64), (doubted * scale).astype(np.int64)
         # Shrinking moves the pair's mean, from which both sides are measured.
         part -= (shares * by_pair.spread(by_pair.sum(part))).astype(np.int64)
         return self._trust(by_pair.running(part.take(order)) / by_pair.running(whole.take(order)))
+
+    def try_none(self) -> None:
+        """Leave every pair with no gain, for ``take_over`` to fill in some."""
+        xp, by_pair = self.xp, self.groups.by_pair
+        trust = None if self.doubts is None else xp.ones(by_pair.count)
+        self._improve((xp.full(by_pair.count, NO_GAIN), trust, xp.zeros(by_pair.length, dtype=bool)))
 
     def try_order(self, sums: Integers, share: Floats | None = None) -> None:
         """Try each cut of the groups in the order of these sums' means, or only the cut at a ``share``.
@@ -77,26 +108,36 @@ class Division:
         The means are first shrunk by the doubts. They are compared to 30 bits, and equal ones keep the order
         of the codes.
         """
-        xp, groups, by_pair, trust = self.xp, self.groups, self.groups.by_pair, None
+        means, shrinking = self._means(sums)
+        cells = self.backend.sort_segments(self.groups.by_pair, means[None])
+        self._improve(self._cut_in_order(cells[0], means, shrinking, share))
+
+    @fused
+    def _means(self, sums: Integers) -> tuple[Int32s, _Shrinking | None]:
+        xp, by_pair, shrinking = self.xp, self.groups.by_pair, None
         shrunk: Array = sums
         if self.doubts is not None:
             deviations, shares = self._deviations(sums)
-            doubted = deviations * self.doubts
-            shrunk = sums - doubted
-        means = shrunk / self.scorer.channels.named(groups.totals).weight
+            shrinking = _Shrinking(deviations, deviations * self.doubts, shares)
+            shrunk = sums - shrinking.doubted
+        means = shrunk / self.scorer.channels.named(self.groups.totals).weight
         means *= by_pair.spread(scale_below(xp, by_pair.max(abs(means)), 30))
-        means = xp.rint(means).astype(np.int32)
-        order = self.scorer.backend.sort_segments(by_pair, means[None])[0] & SLOT_MASK
-        gains = self.scorer.prefixes(groups, order)
-        if self.doubts is not None:
-            trust = self._trust_of_cuts(deviations, doubted, shares, order)
+        return xp.rint(means).astype(np.int32), shrinking
+
+    @fused
+    def _cut_in_order(
+        self, cells: Integers, means: Int32s, shrinking: _Shrinking | None, share: Floats | None
+    ) -> _Tried:
+        xp, by_pair, order = self.xp, self.groups.by_pair, cells & SLOT_MASK
+        gains = self.scorer.prefixes(self.groups, order)
+        trust = None if shrinking is None else self._trust_of_cuts(shrinking, order)
         if share is None:
-            last = first_best(by_pair, _merit(gains, trust), self.loss)
+            last = first_best(by_pair, self.backend.stored(_merit(gains, trust)), self.loss)
         else:
             last = by_pair.starts + self._random_places(means, share)
-        goes_left = xp.empty(len(order), dtype=bool)
-        goes_left[order] = xp.arange(len(order)) <= by_pair.spread(last)
-        self._improve(gains.take(last), None if trust is None else trust.take(last), goes_left)
+        goes_left = xp.empty(order.size, dtype=bool)
+        goes_left[order] = xp.arange(order.size) <= by_pair.spread(last)
+        return gains.take(last), None if trust is None else trust.take(last), goes_left
 
     def _random_places(self, means: Int32s, share: Floats) -> Integers:
         """The place in each pair's order to cut after: at this share of its groups.
@@ -114,11 +155,15 @@ class Division:
         return self.xp.where((by_pair.max(self.doubts) > 0) & (n_below < by_pair.sizes), n_below - 1, places)
 
     def try_each_alone(self) -> None:
+        self._improve(self._best_alone())
+
+    @fused
+    def _best_alone(self) -> _Tried:
         by_pair, gains = self.groups.by_pair, self.scorer.each_alone(self.groups)
         trust = None if self.doubts is None else self._trust(self.doubts)
         best = first_best(by_pair, _merit(gains, trust), self.loss)
-        goes_left = self.xp.arange(len(gains)) == by_pair.spread(best)
-        self._improve(gains.take(best), None if trust is None else trust.take(best), goes_left)
+        goes_left = self.xp.arange(gains.size) == by_pair.spread(best)
+        return gains.take(best), None if trust is None else trust.take(best), goes_left
 
     def try_subsets(self, chosen: Mask) -> None:
         """Try every division of the chosen pairs. They are compared by their gains alone."""
@@ -135,10 +180,13 @@ class Division:
                     groups, pairs, by_pair.starts.take(pairs) + places * exists, exists
                 )
                 gain[pairs] = best = gains.max(axis=0)
-                number[pairs] = (gains >= least_tied(xp, best, self.loss.take(pairs))).argmax(axis=0)
+                number[pairs] = (
+                    gains >= least_tied(xp, best, self.scorer.loss.take(groups.pairs.node.take(pairs)))
+                ).argmax(axis=0)
         place = xp.minimum(xp.arange(by_pair.length) - by_pair.spread(by_pair.starts), 63)
-        self._improve(gain, self._trust_of_pairs(), (by_pair.spread(2 * number) >> place) & 1 == 0)
+        self._improve((gain, self._trust_of_pairs(), (by_pair.spread(2 * number) >> place) & 1 == 0))
 
+    @fused
     def _trust_of_pairs(self) -> Floats | None:
         """The trust of each pair's mean row, which stands in for that of any division."""
         if self.doubts is None:

@@ -8,11 +8,14 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from gputree.backends.fused import fused
 from gputree.backends.gains import NO_GAIN
+from gputree.backends.segments import Segments
 from gputree.engine.batch import Batch, Frontier
+from gputree.engine.codes import Codes
 from gputree.engine.columns import CodedColumns, Picks
 from gputree.engine.groups import Groups, Pairs
-from gputree.engine.histograms import Histograms
+from gputree.engine.histograms import Histograms, KeptHistograms
 from gputree.engine.settings import Settings
 from gputree.engine.sources.base import SortedColumns, Source
 from gputree.engine.table import Table
@@ -31,6 +34,55 @@ class Found(NamedTuple):
     node: Integers
     """In the level's numbers."""
     column: Integers
+
+    def winners(self, xp: ArrayModule, pick: Picks) -> tuple[Mask, Integers]:
+        """Which pairs won, and the number of each node's winning pair, or 0 if it has none here."""
+        winning = pick.columns[0] if pick.is_own is None else xp.where(pick.is_own[0], pick.columns[0], -1)
+        has_won = winning.take(self.node) == self.column
+        pair = xp.zeros(winning.size + 1, dtype=np.int64)  # the last takes all the losers
+        pair[xp.where(has_won, self.node, winning.size)] = xp.arange(self.node.size)
+        return has_won, pair[:-1]
+
+
+@fused
+def _gains_of_picks(
+    batch: Batch, picks: Picks, pairs: Pairs, gain: Floats, n_columns: int | None
+) -> tuple[Floats, Found]:
+    """(picks, nodes), from the gain of each pair. With ``n_columns``, a pair's line is its column."""
+    xp, n_nodes = batch.backend.xp, batch.segments.count
+    gains = xp.full((picks.columns.shape[0] if n_columns is None else n_columns) * n_nodes, NO_GAIN)
+    gains[pairs.line * n_nodes + pairs.node] = gain
+    found = Found(batch.nodes.take(pairs.node), pairs.column)
+    if n_columns is None:
+        return gains, found
+    picked = gains.take(picks.columns * n_nodes + xp.arange(n_nodes))
+    return picked if picks.is_own is None else xp.where(picks.is_own, picked, NO_GAIN), found
+
+
+@fused
+def _kept_sums(batch: Batch, kept: KeptHistograms, nodes: Integers) -> Integers:
+    return kept.of(batch.nodes.take(nodes))
+
+
+@fused
+def _kept_grid(batch: Batch, codes: Codes, kept: KeptHistograms, nodes: Integers) -> Groups:
+    return Groups.grid(batch.backend, codes, _kept_sums(batch, kept, nodes), nodes, not batch.ignores_missing)
+
+
+@fused
+def _pairs_of_block(
+    batch: Batch, picks: Picks, missing_code: Integers, lines: slice, nodes: slice, n_cells: int
+) -> tuple[Segments, Pairs, Integers]:
+    """A run for each pair of a block whose columns lie end to end, the pairs, and their limits of codes."""
+    xp, shape = batch.backend.xp, (picks.columns.shape[0], batch.segments.count)
+    n_nodes = nodes.stop - nodes.start
+    line, node = xp.divmod(xp.arange((lines.stop - lines.start) * n_nodes), n_nodes)
+    line, node = line + lines.start, node + nodes.start
+    column = xp.broadcast_to(picks.columns, shape)[lines, nodes].reshape(-1)
+    limits = missing_code.take(column) + (not batch.ignores_missing)
+    if picks.is_own is not None:
+        limits *= picks.is_own[lines, nodes].reshape(-1)
+    return batch.backend.segments(batch.segments.sizes.take(node), n_cells), Pairs(node, column, line), limits
 
 
 class GroupedSource(Source, Generic[Details]):
@@ -71,28 +123,24 @@ class GroupedSource(Source, Generic[Details]):
 
     def gains(self, batch: Batch, picks: Picks) -> Floats:
         xp, score = batch.backend.xp, self._scorer_of_groups(batch)
-        by_column = self.histograms.pay and picks.span is None
-        gains = xp.full((self.columns.count if by_column else len(picks.columns), len(batch.nodes)), NO_GAIN)
+        parts = self.map_groups(
+            lambda groups: (groups.pairs, *score(groups)), batch, picks, self.scores_grids, True
+        )
+        if not parts:
+            return xp.full((len(picks.columns), len(batch.nodes)), NO_GAIN)
+        pairs, gain, details = zip(*parts, strict=True)
+        n_lines = self.columns.count if self.histograms.pay and picks.span is None else None
+        gain = gain[0] if len(gain) == 1 else xp.concatenate(gain)
+        gains, found = _gains_of_picks(batch, picks, joined(xp, pairs), gain, n_lines)
+        self._found.append((found, joined(xp, details)))
+        return gains.reshape(len(picks.columns), -1)
 
-        def search(groups: Groups) -> tuple[Found, Details]:
-            gain, details = score(groups)
-            gains.reshape(-1)[groups.pairs.line * len(batch.nodes) + groups.pairs.node] = gain
-            return Found(batch.nodes.take(groups.pairs.node), groups.pairs.column), details
-
-        self._found += self.map_groups(search, batch, picks, self.scores_grids, from_kept=True)
-        if not by_column:
-            return gains
-        picked = gains.take(picks.columns * len(batch.nodes) + xp.arange(len(batch.nodes)))
-        return picked if picks.is_own is None else xp.where(picks.is_own, picked, NO_GAIN)
-
-    def _winners(self, pick: Picks) -> tuple[Details, Mask, Integers] | None:
-        """The details of all the pairs, which of them won, and their nodes; None if there is no pair."""
+    def _take_found(self) -> tuple[Found, Details] | None:
+        """All the pairs that this level has scored, and their details; None if there is no pair."""
         xp, found, self._found = self.table.backend.xp, self._found, []
-        if not found:
-            return None
-        (node, column), details = (joined(xp, each) for each in zip(*found, strict=True))
-        winning = pick.columns[0] if pick.is_own is None else xp.where(pick.is_own[0], pick.columns[0], -1)
-        return details, winning.take(node) == column, node
+        return (
+            (joined(xp, [own[0] for own in found]), joined(xp, [own[1] for own in found])) if found else None
+        )
 
     def map_groups(
         self, function: Callable[[Groups], Result], batch: Batch, picks: Picks, as_grid: bool, from_kept: bool
@@ -119,12 +167,12 @@ class GroupedSource(Source, Generic[Details]):
         self, batch: Batch, picks: Picks, as_grid: bool, from_kept: bool
     ) -> list[Callable[[], Groups | None]]:
         backend, xp, codes, segments = batch.backend, batch.backend.xp, self.columns.codes, batch.segments
-        channels, nodes, is_picked = batch.scorer.channels, xp.arange(segments.count), None
-        from_kept &= self.histograms.are_at_hand
+        channels, nodes, is_picked = batch.scorer.channels, batch.own_nodes, None
+        kept = self.histograms.kept if from_kept else None
         if backend.tuning.waits_are_free:
             is_dense = segments.length * codes.n_columns >= _ROWS_A_BIN * segments.count * codes.n_bins
             as_grid &= is_dense and picks.span is not None
-            if from_kept:  # those of closed nodes are not worth reading
+            if kept is not None:  # those of closed nodes are not worth reading
                 nodes = self._is_open.take(batch.nodes).nonzero()[0]
         if picks.span is None and not as_grid:
             is_picked = xp.zeros(
@@ -135,37 +183,27 @@ class GroupedSource(Source, Generic[Details]):
 
         def groups_of(part: slice) -> Groups | None:
             own = nodes[part]
-            sums = (
-                self.histograms.kept(batch.nodes.take(own))
-                if from_kept
-                else self.histograms.summed(batch, part)
-            )
+            if as_grid and kept is not None:
+                return _kept_grid(batch, codes, kept, own)
+            sums = self.histograms.summed(batch, part) if kept is None else _kept_sums(batch, kept, own)
             if as_grid:
                 return Groups.grid(backend, codes, sums, own, not batch.ignores_missing)
             listed = None if is_picked is None else codes.by_column.spread(is_picked[own, :-1])
             if batch.ignores_missing:
                 listed = codes.is_present if listed is None else listed & codes.is_present
-            return Groups.of_histograms(backend, codes, sums, own, channels.totals[0].take(own), listed)
+            return Groups.of_histograms(backend, codes, sums, own, channels.totals[0], listed)
 
         parts = backend.chunks(len(nodes), len(channels.totals) * codes.n_bins)
         return [partial(groups_of, part) for part in parts]
 
     def _sorted_jobs(self, batch: Batch, picks: Picks) -> list[Callable[[], Groups | None]]:
-        backend, xp, segments = batch.backend, batch.backend.xp, batch.segments
+        backend, segments, missing_code = batch.backend, batch.segments, self.columns.codes.missing_code
         cells, channels = self.sorted.cells(batch, picks), batch.scorer.channels
-        shape = len(cells), segments.count
-        limits = self.columns.codes.missing_code.take(picks.columns) + (not batch.ignores_missing)
-        limits = xp.broadcast_to(limits if picks.is_own is None else limits * picks.is_own, shape)
 
         def groups_of(lines: slice, nodes: slice, slots: slice) -> Groups | None:
-            """The block's columns are laid end to end, with a run for each pair."""
-            block, n_nodes = cells[lines, slots].reshape(-1), nodes.stop - nodes.start
-            line, node = divmod(xp.arange((lines.stop - lines.start) * n_nodes), n_nodes)
-            node += nodes.start
-            column = xp.broadcast_to(picks.columns, shape)[lines, nodes].reshape(-1)
-            runs = backend.segments(segments.sizes.take(node), len(block))
-            pairs = Pairs(node, column, line + lines.start)
-            return Groups.of_cells(backend, channels, block, runs, pairs, limits[lines, nodes].reshape(-1))
+            block = cells[lines, slots].reshape(-1)
+            runs_and_pairs = _pairs_of_block(batch, picks, missing_code, lines, nodes, len(block))
+            return Groups.of_cells(backend, channels, block, *runs_and_pairs)
 
         return [
             partial(groups_of, lines, nodes, slots)
@@ -179,10 +217,3 @@ def joined(xp: ArrayModule, parts: Sequence[Details]) -> Details:
     if len(parts) == 1:
         return parts[0]
     return type(parts[0])(*(xp.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
-
-
-def pair_of_each_node(xp: ArrayModule, has_won: Mask, node: Integers, n_nodes: int) -> Integers:
-    """The number of each node's winning pair, or 0 if it has none here."""
-    winners = xp.zeros(n_nodes + 1, dtype=np.int64)  # the last takes all the losers
-    winners[xp.where(has_won, node, n_nodes)] = xp.arange(len(node))
-    return winners[:-1]

@@ -5,11 +5,49 @@ from collections.abc import Sequence
 import numpy as np
 
 from gputree.backends.base import Backend, PickedCells
+from gputree.backends.fused import fused
 from gputree.engine.batch import Batch
 from gputree.engine.columns import ColumnSet, Picks
 from gputree.engine.level import Level, Root
 from gputree.engine.sources.base import SortedColumns
 from gputree.typing import Int32s, Integers
+
+
+@fused
+def _new_slots(backend: Backend, n_slots: int, old_slots: Integers, first: int) -> Int32s:
+    """For each present slot, ``first`` plus its place in ``old_slots``, or -1 if it is not there."""
+    new_slots = backend.xp.full(n_slots, -1, dtype=np.int32)
+    new_slots[old_slots] = backend.xp.arange(first, first + old_slots.size, dtype=np.int32)
+    return new_slots
+
+
+@fused
+def _slots_of_roots(backend: Backend, n_rows: int, rows: Integers, sizes: Integers, first: int) -> Int32s:
+    """``_new_slots`` for each of some roots, whose rows and slots lie end to end."""
+    offsets = backend.segments(sizes, rows.size).spread(backend.xp.arange(sizes.size) * n_rows)
+    return _new_slots(backend, sizes.size * n_rows, rows + offsets, first)
+
+
+def _deal_out(backend: Backend, cells: Integers, roots: Sequence[Root]) -> Integers:
+    """The sorted columns of a level of roots, from those of all the table's rows."""
+    sizes, (n_columns, n_rows), first = np.array([len(root.rows) for root in roots]), cells.shape, 0
+    out = backend.xp.empty((n_columns, int(sizes.sum())), dtype=np.int64)
+    for part in backend.chunks(len(roots), n_rows):
+        (rows,) = backend.join([[root.rows for root in roots[part]]])
+        new_slots = _slots_of_roots(backend, n_rows, rows, backend.put(sizes[part]), first)
+        backend.partition(cells, new_slots.reshape(-1, n_rows), out, first, first + len(rows))
+        first += len(rows)
+    return out
+
+
+@fused
+def _picked_cells(batch: Batch, picks: Picks, buffer: Integers, stride: int) -> Integers:
+    own_slots = batch.backend.xp.arange(batch.segments.length)
+    slots = own_slots if batch.slots is None else batch.slots
+    cells = batch.backend.gather(buffer, batch.over_slots(picks, picks.columns * stride) + slots)
+    if batch.slots is not None:
+        cells += own_slots - slots  # all the slots of a node move by the same amount
+    return cells
 
 
 class Presorted(SortedColumns):
@@ -31,21 +69,8 @@ class Presorted(SortedColumns):
             return
         self._cells = backend.presort(columns.X, columns.features) if kept is None else kept
         if len(roots) > 1 or len(roots[0].rows) < len(columns.X):  # each root takes its rows' cells
-            n_slots, first = sum(len(root.rows) for root in roots), 0
-            out = backend.xp.empty((len(self._cells), n_slots), dtype=np.int64)
-            for root in roots:
-                stop = first + len(root.rows)
-                backend.partition(self._cells, self._new_slots(root.rows, first), out, first, stop)
-                first = stop
-            self._cells, self._is_shared = out, False
+            self._cells, self._is_shared = _deal_out(backend, self._cells, roots), False
         self._buffer, self._stride = self._cells.reshape(-1), self._cells.shape[1]
-
-    def _new_slots(self, old_slots: Integers, first: int = 0) -> Int32s:
-        """For each present slot, ``first`` plus its place in ``old_slots``, or -1 if it is not there."""
-        xp = self.backend.xp
-        new_slots = xp.full(self._cells.shape[1], -1, dtype=np.int32)
-        new_slots[old_slots] = xp.arange(first, first + len(old_slots), dtype=np.int32)
-        return new_slots
 
     def advance(self, level: Level) -> None:
         self._level, self._is_current = level, self._follows
@@ -60,7 +85,8 @@ class Presorted(SortedColumns):
             buffer = self.backend.xp.empty(size, dtype=np.int64) if self._spare is None else self._spare
             self._buffer, self._spare = buffer, None if self._is_shared else self._buffer
             out, self._stride, self._is_shared = buffer[:size].reshape(shape), shape[1], False
-        self.backend.partition(self._cells, self._new_slots(level.old_slots), out, 0, level.n_left)
+        new_slots = _new_slots(self.backend, self._cells.shape[1], level.old_slots, 0)
+        self.backend.partition(self._cells, new_slots, out, 0, level.n_left)
         self._cells = out
 
     def _catch_up(self) -> None:
@@ -80,11 +106,4 @@ class Presorted(SortedColumns):
         self._catch_up()
         if batch.slots is None and picks.span is not None:
             return self._cells[picks.span]
-        own_slots = self.backend.xp.arange(batch.segments.length)
-        slots = own_slots if batch.slots is None else batch.slots
-        cells = self.backend.gather(
-            self._buffer, batch.over_slots(picks, picks.columns * self._stride) + slots
-        )
-        if batch.slots is not None:
-            cells += own_slots - slots  # all the slots of a node move by the same amount
-        return cells
+        return _picked_cells(batch, picks, self._buffer, self._stride)

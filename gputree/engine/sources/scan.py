@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from gputree.backends.base import MISSING_CELL
+from gputree.backends.base import MISSING_CELL, Backend
+from gputree.backends.fused import fused
+from gputree.backends.segments import Segments
 from gputree.engine.batch import Batch
-from gputree.engine.columns import Picks
+from gputree.engine.columns import ColumnSet, Picks
 from gputree.engine.scorers.sums import SumScorer
 from gputree.engine.sources.base import Cuts, midpoint
 from gputree.engine.sources.locating import LocatingSource
@@ -18,6 +20,28 @@ def _scans(batch: Batch, picks: Picks, cells: Any, per_cut: bool) -> list[Floats
     """One scan for each side that the missing rows may take."""
     directions = batch.directions(picks)
     return [batch.scorer.scan(cells, side, directions, per_cut) for side in batch.missing_sides(picks)]
+
+
+@fused
+def _best_cuts(
+    backend: Backend,
+    segments: Segments,
+    columns: ColumnSet,
+    rows: Integers,
+    picks: Picks,
+    cells: Integers,
+    sides: list[Floats],
+    loss: Floats,
+) -> tuple[Cuts, Integers]:
+    """Each segment's best cut and its position, from the gains with the missing rows on each of the sides."""
+    xp = backend.xp
+    gains = sides[0] if len(sides) == 1 else xp.maximum(*sides)
+    position = first_best(segments, gains, loss)
+    gain, last = gains.take(position), segments.ends - 1
+    low, high = cells.take(position), cells.take(xp.minimum(position + 1, last))
+    neighbours = columns.neighbours(backend, rows, picks, low, high)
+    missing_left, saw_missing = sides[0].take(position) < gain, cells.take(last) >= MISSING_CELL
+    return Cuts(gain, midpoint(xp, neighbours), neighbours, missing_left, saw_missing), position
 
 
 class ScanSource(LocatingSource):
@@ -46,16 +70,6 @@ class ScanSource(LocatingSource):
             )
             picks = Picks(features[None], columns[None], None, picks.may_be_missing)
             segments = backend.segments(sizes, cells.size)
-        gains, cells = sides[0] if len(sides) == 1 else xp.maximum(*sides), cells.reshape(-1)
-        position = first_best(segments, gains, loss)
-        gain, last = gains.take(position), segments.ends - 1
-        low, high = cells.take(position), cells.take(xp.minimum(position + 1, last))
-        neighbours = self.columns.neighbours(backend, batch.rows, picks, low, high)
-        cuts = Cuts(
-            gain,
-            midpoint(xp, neighbours),
-            neighbours,
-            missing_left=sides[0].take(position) < gain,
-            saw_missing=cells.take(last) >= MISSING_CELL,
-        )
+        cells = cells.reshape(-1)
+        cuts, position = _best_cuts(backend, segments, self.columns, batch.rows, picks, cells, sides, loss)
         return cuts, cells, position

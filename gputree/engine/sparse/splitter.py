@@ -5,7 +5,6 @@ from collections.abc import Callable
 import numpy as np
 
 from gputree.backends.base import Result
-from gputree.backends.gains import NO_GAIN
 from gputree.engine.batch import Batch, Frontier
 from gputree.engine.feature_order import Draw
 from gputree.engine.node_state import take_nodes
@@ -35,8 +34,8 @@ class SparseSplitter(Splitter):
         super().advance(frontier)
         self.reader.advance(frontier)
 
-    def find(self, batch: Batch, is_open: Mask) -> tuple[Integers, Cuts]:
-        xp, draw = batch.backend.xp, self.order.draw(batch.seeds)
+    def find(self, batch: Batch, is_open: Mask) -> tuple[Integers, Cuts, Mask]:
+        xp, draw = batch.backend.xp, self.order.draw(batch.backend, batch.seeds)
         keys, cuts = xp.full(len(is_open), -1, dtype=np.int64), Cuts.blank(xp, len(is_open))
         if self.n_drawn < self.n_features:
             self._improve(batch, draw, self.reader.blocks(is_open, draw), keys, cuts)
@@ -50,16 +49,13 @@ class SparseSplitter(Splitter):
                     keys, self._keys(draw, picks.features, gains, batch.scorer.loss).max(axis=0), out=keys
                 )
                 if source.has_last_resorts:
-                    self._note_last_resorts(batch, draw, picks.features, gains)
+                    self._note_last_resorts(batch, draw, picks, gains)
 
-        keys = self._or_last_resorts(xp, keys)
-        found = (keys >= 0) & is_open
-        feature = self.order.feature_of_key(draw, xp.where(found, keys, -1))
-        for source in self.sources:
-            pick = source.columns.pick(feature[None])
+        feature, found, own_picks = self._winners(batch, draw, keys, is_open)
+        for source, pick in zip(self.sources, own_picks, strict=True):
             own = source.cuts(batch, pick)
-            cuts = own if pick.is_own is None else cuts.replaced(xp, pick.is_own[0], own)
-        return feature, cuts._replace(gain=xp.where(found, cuts.gain, NO_GAIN))
+            cuts = own if pick.is_own is None else Cuts.merged(batch.backend, [cuts, own], [pick, pick])
+        return feature, cuts, found
 
     def _keys(self, draw: Draw, features: Integers, gains: Floats, loss: Floats) -> Integers:
         """Keys by which any drawn feature beats the others, and among those the earliest wins."""

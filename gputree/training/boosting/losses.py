@@ -13,8 +13,8 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from gputree.backends.base import Backend
-from gputree.model.ensemble import Link, apply_link
-from gputree.portable_math import exp, log
+from gputree.model.ensemble import Link
+from gputree.portable_math import exp, log, softmax
 from gputree.training.boosting.statistics import mean
 from gputree.typing import ArrayModule, Floats
 
@@ -140,7 +140,7 @@ class MultinomialLoss(Loss):
         return logs - mean(backend.xp, logs, None)
 
     def evaluate(self, xp: ArrayModule, y: Targets, raw: Floats) -> RowLosses:
-        probabilities = apply_link(xp, "softmax", raw.T).T
+        probabilities = softmax(xp, raw)
         is_true = y == xp.arange(self.n_classes)[:, None]
         # Each class steps as if the others stood still, which overshoots. Friedman's factor corrects that.
         hessians = probabilities * (1.0 - probabilities) * (self.n_classes / (self.n_classes - 1))

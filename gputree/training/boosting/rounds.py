@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 
 from gputree.backends.base import Backend
+from gputree.backends.fused import fused
 from gputree.engine import Settings, Table, grow
 from gputree.engine.leaf_rows import LeafRows
 from gputree.engine.level import relative_weights
@@ -49,6 +50,27 @@ class RoundSettings:
 def _pick(values: np.ndarray, rows: Integers | None) -> np.ndarray:
     """The values of these rows, which run along the last axis. None stands for all rows."""
     return values if rows is None else values.take(rows, axis=-1)
+
+
+@fused
+def _evaluate(backend: Backend, loss: Loss, y: Targets, raw: Floats) -> RowLosses:
+    return loss.evaluate(backend.xp, y, raw)
+
+
+@fused
+def _stepped(backend: Backend, raw: Floats, steps: Floats, leaves: Integers) -> Floats:
+    moved = steps.take(leaves)
+    moved += raw
+    return moved
+
+
+@fused
+def _mean_loss(
+    backend: Backend, loss: Loss, losses: Floats, weights: Floats | None, rows: Integers | None
+) -> Floats:
+    return loss.score_factor * mean(
+        backend.xp, _pick(losses, rows), None if weights is None else _pick(weights, rows)
+    )
 
 
 class ScoredRows:
@@ -94,12 +116,12 @@ class ScoredRows:
 
     def advance(self, trees: Sequence[Tree], leaves: Integers, learning_rate: float) -> None:
         """Add one round's trees to the raw scores."""
-        self.raw += self._steps(trees, learning_rate).take(leaves)
+        self.raw = _stepped(self.backend, self.raw, self._steps(trees, learning_rate), leaves)
 
     def evaluate(self, loss: Loss) -> RowLosses:
         backend, xp = self.backend, self.backend.xp
         parts = backend.map(
-            lambda rows: loss.evaluate(xp, self.y[rows], self.raw[:, rows]),
+            lambda rows: _evaluate(backend, loss, self.y[rows], self.raw[:, rows]),
             backend.chunks(len(self.y), len(self.raw)),
         )
         if len(parts) == 1:
@@ -108,12 +130,14 @@ class ScoredRows:
         join = partial(xp.concatenate, axis=-1)
         return RowLosses(join(losses), join(descents), None if hessians[0] is None else join(hessians))
 
-    def mean_loss(self, loss: Loss, evaluated: RowLosses, rows: Integers | None = None) -> float:
-        """The weighted mean loss of these rows, as ``train_score_`` reports it."""
+    def mean_loss(self, loss: Loss, evaluated: RowLosses) -> float:
+        return self.score(loss, evaluated, None).item()
+
+    def score(self, loss: Loss, evaluated: RowLosses, rows: Integers | None) -> Floats:
+        """The weighted mean loss of these rows, as ``train_score_`` reports it, in shape (1,)."""
         if rows is not None and not len(rows):
-            return np.nan
-        average = mean(self.backend.xp, _pick(evaluated.losses, rows), self.weights_of(rows))
-        return loss.score_factor * float(average[0])
+            return self.backend.xp.full(1, np.nan)
+        return _mean_loss(self.backend, loss, evaluated.losses, self.weights, rows)
 
 
 class Booster:
@@ -145,7 +169,8 @@ class Booster:
         self.stopping = None if held_out is None else EarlyStopping(rounds.patience, rounds.tol)
         self.all_rows = backend.xp.arange(table.n_rows)
         self.trees: list[Tree] = []
-        self.history: dict[str, list[float]] = defaultdict(list)
+        self.history: dict[str, list[float]] = {}
+        self._scores: dict[str, list[Floats]] = defaultdict(list)  # on the device, until all rounds are done
         self._evaluated: RowLosses | None = None  # after the last round, which is where the next one starts
         score_bytes = _SCORE_BYTES * loss.n_scores * table.n_rows
         backend.require_memory(score_bytes, f"Boosting {loss.n_scores} scores of {table.n_rows} rows")
@@ -180,13 +205,15 @@ class Booster:
                 held_out.advance(trees, held_out.leaves(trees), rounds.learning_rate)
                 stopping.losses.append(judge())
             report(index + 1)
+        scores = self.backend.join(list(self._scores.values()), to_host=True) if self._scores else []
+        self.history = {name: own.tolist() for name, own in zip(self._scores, scores, strict=True)}
 
     def _held_out_loss(self) -> float:
         assert self.held_out
         return self.held_out.mean_loss(self.loss, self.held_out.evaluate(self.loss))
 
     def _add_round(self, index: int) -> list[Tree]:
-        rounds, train, history = self.rounds, self.train, self.history
+        rounds, train, history = self.rounds, self.train, self._scores
         # Seeds depend on the round's number alone, so a warm start draws what one long fit would.
         round_seed = mix(np.array([rounds.seed], dtype=np.uint64), index)
         bag_seed, *seeds = mix(round_seed, np.arange(self.loss.n_scores + 1)).tolist()
@@ -198,11 +225,11 @@ class Booster:
         trees = self._take_step(loss, *self._grow(before, bag, seeds), bag)
         self.trees += trees
         after = self._evaluated = train.evaluate(loss)
-        history["train_score_"].append(train.mean_loss(loss, after, bag))
+        history["train_score_"].append(train.score(loss, after, bag))
         if bag is not None:
-            score = train.mean_loss(loss, after, out_of_bag)
+            score = train.score(loss, after, out_of_bag)
             history["oob_scores_"].append(score)
-            history["oob_improvement_"].append(train.mean_loss(loss, before, out_of_bag) - score)
+            history["oob_improvement_"].append(train.score(loss, before, out_of_bag) - score)
         return trees
 
     def _grow(

@@ -19,7 +19,7 @@ _ROUNDING = 2.0**-40
 
 def _fixed_point(xp: ArrayModule, values: Floats) -> tuple[Integers, Floats]:
     """The values as integers whose sum cannot overflow, and the factor, of shape (1,), that made them."""
-    scale = scale_below(xp, abs(values).max(keepdims=True), SUM_BITS - len(values).bit_length())
+    scale = scale_below(xp, abs(values).max(keepdims=True), SUM_BITS - values.size.bit_length())
     return quantise(xp, values, scale), scale
 
 
@@ -28,7 +28,7 @@ def mean(xp: ArrayModule, values: Floats, weights: Floats | None) -> Floats:
     if weights is not None:
         return mean(xp, values * weights, None) / mean(xp, weights, None)
     integers, scale = _fixed_point(xp, values)
-    return integers.sum(keepdims=True).astype(np.float64) / len(values) / scale
+    return integers.sum(keepdims=True).astype(np.float64) / values.size / scale
 
 
 def quantile(backend: Backend, values: Floats, weights: Floats | None, share: float) -> Floats:
