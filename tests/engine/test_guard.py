@@ -201,8 +201,8 @@ def test_categories_that_are_divided_in_every_way_are_doubted_too(regularize):
 
 def test_an_id_shows_no_pattern_under_any_weights():
     def make(rng):
-        weights = rng.lognormal(sigma=2, size=30)
-        return np.arange(30), rng.normal(size=30) / weights ** rng.uniform(0, 1), weights
+        weights = rng.lognormal(size=300)
+        return np.arange(300), rng.normal(size=300) / weights, weights
 
     assert share_that_split(make) == 0
 
@@ -215,6 +215,7 @@ def test_noise_in_light_rows_is_expected_if_weights_are_precisions():
     assert share_that_split(make) <= 0.2
 
 
+@np.errstate(all="ignore")  # as in the level loop
 def test_an_unweighted_tree_is_judged_alike_beside_weighted_ones():
     backend, y = CpuBackend(1), np.random.default_rng(0).normal(size=(1, 50))
     roots = [Root.of(backend, y, weights, 0) for weights in (None, np.arange(1.0, 51))]

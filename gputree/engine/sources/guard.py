@@ -103,6 +103,7 @@ class Guard:
         among_all = _doubts_among_all(by_pair, times_luck, worth, weight / by_pair.spread(real(pair.weight)))
         # As in Bernstein's bound, a deviation that a few extreme rows could make up is less of a surprise.
         alone = bar * (1.0 / scores + by_pair.spread(chance.reach / 3.0) / xp.sqrt(scores * variances))
+        alone = xp.where(group.n_rows > 1, alone, 1.0)  # one row cannot tell its category from its own noise
         doubts, is_judged = xp.fmin(among_all, alone), charged > 0
         is_baseless = is_judged & (by_pair.min(doubts) == 1.0)
         doubts *= by_pair.spread(is_judged & ~is_baseless)
