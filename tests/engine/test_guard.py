@@ -207,6 +207,16 @@ def test_an_id_shows_no_pattern_under_any_weights():
     assert share_that_split(make) == 0
 
 
+def test_boosting_never_splits_on_an_id():
+    """Large steps leave some rows badly wrong, with gradients far beyond their Hessians."""
+    rng = np.random.default_rng(0)
+    X = np.c_[np.arange(300), rng.normal(size=300)]
+    model = GradientBoostingClassifier(
+        n_estimators=15, learning_rate=3.0, max_depth=2, categorical_features=[0]
+    )
+    assert model.fit(X, X[:, 1] + rng.normal(size=300) > 0).feature_importances_[0] == 0
+
+
 def test_noise_in_light_rows_is_expected_if_weights_are_precisions():
     def make(rng):
         weights = np.where(rng.random(3000) < 0.5, 1.0, 100.0)
