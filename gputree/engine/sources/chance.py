@@ -96,10 +96,8 @@ class Chance(NamedTuple):
         variances = by_pair.spread(self.by_weight) * weight
         if self.heavy_weight is None:
             return variances
-        xp, (by_squared_weight, by_row, heavy, evenness) = (
-            by_pair.xp,
-            by_pair.spread(by_pair.xp.stack(self[3:])),
-        )
+        xp = by_pair.xp
+        by_squared_weight, by_row, heavy, evenness = by_pair.spread(xp.stack(self[3:]))
         # A small group seldom holds one of the node's few heavy rows, so its own rows are more alike.
         fewest = xp.minimum(xp.sqrt(real(n_rows)), 1.0 + (n_rows - 1.0) * evenness)
         variances += (
