@@ -84,7 +84,7 @@ class ColumnSet:
     def neighbours(self, backend: Backend, rows: Integers, pick: Picks, *cells: Integers) -> Floats:
         """(2, nodes): the values of the two cells beside each node's cut. ``rows`` maps slots to rows."""
         values = [backend.values(self.X, rows.take(cell & SLOT_MASK), pick.features[0]) for cell in cells]
-        return backend.xp.stack(values)
+        return backend.xp.concatenate([own[None] for own in values])
 
 
 class CodedColumns(ColumnSet):

@@ -163,7 +163,8 @@ class _Growth:
         batch = Batch(
             frontier.scorer, level.rows, nodes.seed, frontier.nodes, None, ignores_missing, self.monotonic
         )
-        batch = batch._replace(interactions=self.interactions, branches=nodes.branch)
+        if self.interactions:
+            batch = batch._replace(interactions=self.interactions, branches=nodes.branch)
         feature, cuts, found = self.splitter.find(batch, frontier.is_open)
         if self.interactions and nodes.branch is not None:
             nodes = nodes._replace(branch=self.interactions.extended(nodes.branch, feature))
@@ -182,7 +183,8 @@ class _Growth:
         sizes, (n_split, n_left, n_right, *n_keys) = _count_children(level, is_split, goes_left, rules)
         if not n_split:
             return None
-        children = level._replace(nodes=nodes).children(is_split, goes_left, sizes, n_split, n_left, n_right)
+        level = level if nodes is level.nodes else level._replace(nodes=nodes)
+        children = level.children(is_split, goes_left, sizes, n_split, n_left, n_right)
         assert children.parents is not None
         splits = SplitRecord(frontier.numbers, gain, cuts.neighbours, has_default)
         self.record.add_splits(splits, rules.first_categories(*n_keys) if n_keys else rules, children.parents)

@@ -53,7 +53,7 @@ class Kernel:
         if chained := [section for section in sections if section.has_chains]:
             block = f"take_ticket({chained[0].pointer(_zeros(1), True)})"
         parameters = ", ".join(map(" ".join, self.parameters.values()))
-        header = f"__global__ void __launch_bounds__(THREADS) {name}({parameters}) {{"
+        header = f"__global__ void __launch_bounds__(THREADS, 1) {name}({parameters}) {{"
         body = (line for section in sections for line in section.lines())
         return "\n".join([header, f"unsigned block = {block};", *body, "}"])
 
