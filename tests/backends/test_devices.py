@@ -106,14 +106,17 @@ def test_an_unusable_gpu_makes_auto_warn_and_cuda_raise(
     def no_compiler(*_):
         raise RuntimeError("Failure finding libnvrtc.so")
 
+    # A pool of its own, since arrays of earlier tests may keep parts of the default one free.
+    pool, free = emulator.cupy.cuda.MemoryPool(), emulator.cupy.cuda.Device().mem_info[0]
+    monkeypatch.setattr(emulator.cupy, "get_default_memory_pool", lambda: pool)
     if fault == "old driver":
         emulator.driver_version = 11000
     elif fault == "no compiler":
         monkeypatch.setattr(kernels, "_kernel", no_compiler)
     elif fault == "full card":
-        emulator.memory.capacity = 12_000
+        emulator.memory.capacity -= free - 12_000
     else:
-        emulator.memory.hidden = emulator.memory.capacity - 12_000
+        emulator.memory.hidden = free - 12_000
     with pytest.warns(RuntimeWarning, match=cause):
         model = fit("auto")
     assert model.device_ == "cpu"

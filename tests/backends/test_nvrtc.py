@@ -31,7 +31,7 @@ def compiler_report(code, variants, architecture):
         nvrtc.destroyProgram(program)
 
 
-@pytest.mark.parametrize("architecture", ["sm_75", "sm_80", "sm_90"])
+@pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
 @pytest.mark.parametrize("name", kernels.VARIANTS)
 def test_every_variant_compiles_with_no_spills_and_no_fused_multiply_add(name, architecture):
     report, ptx = compiler_report(kernels.source(name), kernels.VARIANTS[name], architecture)

@@ -96,9 +96,9 @@ def test_classes(gpu, formula, n_outputs, n_classes, heaviest, missing):
     [
         (QuadraticGain(), 0),
         (QuadraticGain(), 16),
-        (NewtonGain(), 16),
-        (NewtonGain(l2=2.0**50), 0),
-        (NewtonGain(l2=2.0**127), 0),
+        (NewtonGain(l2=np.zeros(1)), 16),
+        (NewtonGain(l2=np.full(1, 2.0**50)), 0),
+        (NewtonGain(l2=np.full(1, 2.0**127)), 0),
     ],
 )
 def test_the_float32_screen_never_drops_the_best_cut(gpu, formula, mean):

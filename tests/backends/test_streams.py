@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn.base import clone
 
 from gputree import DecisionTreeClassifier, GradientBoostingClassifier, RandomForestClassifier
 from gputree.backends.devices import open_gpu
@@ -34,7 +35,7 @@ def test_x_may_be_overwritten_as_soon_as_a_prediction_returns(cupy, model, metho
         result = getattr(model, method)(rows)
         return next(result) if method.startswith("staged") else result
 
-    model.fit(X, y)
+    model = clone(model).fit(X, y)
     with cupy.cuda.Stream(non_blocking=True) as side:
         on_device = cupy.asarray(X)
     side.synchronize()

@@ -61,7 +61,7 @@ class Kernel:
             word for value in values if len(value) % 8 == 0 for (word,) in struct.iter_unpack("Q", value)
         }
         views = raw.views if raw else []
-        return views + machine.memory.arrays(words.difference(start for start, _ in views))
+        return sorted(views + machine.memory.arrays(words.difference(start for start, _ in views)))
 
     def _run(self, launch, values, name, source):
         outcome = _Outcome()

@@ -1,4 +1,6 @@
 // The library behind every translated kernel: launches, barriers, and a check of each memory access.
+#include <algorithm>
+
 #include "scheduler.h"
 
 namespace {
@@ -43,9 +45,11 @@ char* shared_access(Access access, u64 address, u64 size, int line) {
 }
 
 void check_global(Access access, u64 address, u64 size, int line) {
-    u64 index = 0;
-    while (index < launch.n_arrays && !arrays[index].holds(address, size)) ++index;
-    if (index == launch.n_arrays) fail_global(access, address, size, line);
+    // The arrays ascend. The last one that starts by this address holds it, unless views overlap.
+    const Range* array = std::upper_bound(arrays, arrays + launch.n_arrays, address,
+                                          [](u64 address, const Range& range) { return address < range.start; });
+    while (array > arrays && !array[-1].holds(address, size)) --array;
+    if (array == arrays) fail_global(access, address, size, line);
     if (access != ATOMIC) outcome->global_bytes += size;
     if (access != WRITE) return;
     idle_turns = 0;

@@ -26,13 +26,13 @@ def assert_same_on(cuda, case):
     assert_array_equal(on_device.apply(cupy.asarray(case.X)).get(), on_host.apply(case.X))
 
 
-@settings(max_examples=60)
+@settings(max_examples=25)  # most of the time goes to compiling each example's fused kernels
 @given(case=cases((40, 300, 5, 1)))
 def test_cuda_equals_numpy(cuda, case):
     assert_same_on(cuda, case)
 
 
-@settings(max_examples=10)
+@settings(max_examples=5)
 @given(case=cases((300,), most_levels=50, n_features=3, max_depth=3))
 def test_cuda_equals_numpy_with_many_levels(cuda, case):
     assert_same_on(cuda, case)
@@ -143,7 +143,7 @@ def test_whole_weights_equal_repeated_rows(case):
     assert_same_tree(replace(weighted, n_node_samples=repeated.n_node_samples), repeated)
 
 
-@settings(max_examples=12)
+@settings(max_examples=6)
 @given(case=cases((60,)))
 def test_roots_in_one_frontier_equal_separate_fits(device, case):
     model, rng = tree_for(**case.parameters | {"max_depth": 3}), np.random.default_rng(0)

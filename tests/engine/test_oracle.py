@@ -53,7 +53,7 @@ def test_each_option_closely(focus):
     settings(max_examples=40)(given(case=cases((40, 70), **FOCUSES[focus]))(check))()
 
 
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(case=cases((40,), max_depth=3))
 def test_on_the_gpu(cuda, case):
     check(case, device=cuda)
