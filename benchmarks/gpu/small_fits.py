@@ -23,7 +23,7 @@ def fit_all():
         (regressor(criterion="poisson", monotonic_cst=[1, 0, 0, 0], **options), X, counts),
         (classifier(missing="surrogate", categorical_features=[4], **options), gappy, classes(y, 3), weights),
         (classifier(criterion="entropy", **options), X, classes(y, 3)),
-        (classifier(categorical_features=[4], **options), np.c_[X, np.arange(len(y)) % 20], classes(y, 3)),
+        (regressor(max_bins=4, **options), X[:300], np.outer(y[:300], np.arange(17))),  # too many to fuse
         (gputree.GradientBoostingRegressor(n_estimators=2, **options), X, y),
         (gputree.RandomForestClassifier(n_estimators=2, max_bins=16, **options), X, classes(y, 2)),
     ]:
