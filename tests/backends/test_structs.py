@@ -7,7 +7,9 @@ from gputree.backends.cuda.structs import Struct
 
 
 def test_members_are_laid_out_in_declared_order_after_the_base_and_aligned():
-    assert Struct("NewtonGain", l2=2.5, output_factors=None).value.tobytes() == np.array([0, 2.5]).tobytes()
+    assert Struct("NewtonGain", l2=None, output_factors=None).value.dtype.names == ("output_factors", "l2")
+    limits = Struct("Limits", directions=None, value_range=None, min_weight=None, min_rows=7)
+    assert limits.value.tobytes()[:4] == np.int32(7).tobytes() and limits.value.nbytes == 32
     assert Struct("ScanResult", gains=None, per_cut=True).value.nbytes == 16
     assert Struct("GiniGain").value.nbytes == 1
 

@@ -176,6 +176,12 @@ def test_the_side_of_missing_rows_survives_a_pickle(classifier, sign):
     assert_array_equal(pickle.loads(pickle.dumps(classifier(max_depth=1).fit(X, y))).predict(X), y)
 
 
+@pytest.mark.parametrize("criterion", ["gini", "entropy"])
+def test_a_single_class_has_a_single_probability(classifier, criterion):
+    model = classifier(criterion=criterion).fit(column(range(4)), [7] * 4)
+    assert_array_equal(model.predict_proba([[0]]), [[1.0]], strict=True)
+
+
 def test_a_chain_deeper_than_pythons_stack(classifier):
     X, y, model = column(range(1100)), np.arange(1100) % 2, classifier()
     assert assert_learns(model, X, y).max_depth == 1099

@@ -110,5 +110,5 @@ class Gini(Classification):
         variance = sum_outputs((first / weight) * (second / weight))
         channels = Channels(fixed.totals(second), fixed.weights, amounts)
         scorer = SumScorer(level.backend, level.segments, channels, variance * weight, QuadraticGain())
-        classes = level.backend.xp.concatenate([first[:, None], second[:, None]], axis=1)
+        classes = level.backend.xp.concatenate([first[:, None], second[:, None]][: self.width], axis=1)
         return self._summary(scorer, fixed, classes, 2 * variance, 2.0)
