@@ -64,9 +64,9 @@ def table(package, name):
 
 
 def flights():
-    """nycflights13 as it comes, with the arrival delay as the target."""
+    """nycflights13, less a timestamp that repeats other columns, with the arrival delay as the target."""
     rows = table("nycflights13", "flights").dropna(subset="arr_delay")
-    return rows.drop(columns="arr_delay"), rows["arr_delay"].to_numpy()
+    return rows.drop(columns=["arr_delay", "time_hour"]), rows["arr_delay"].to_numpy()
 
 
 def late_flights():

@@ -153,6 +153,10 @@ class Level(NamedTuple):
             self.backend, segments, self.rows.take(slots), self.targets.take(slots, axis=1), weights, nodes
         )
 
+    def without_units(self) -> Level:
+        """Makes each node choose its own. In a deviance, a light row of a small target can decide a gain."""
+        return self._replace(nodes=self.nodes._replace(units=None))
+
     def take(self, segments: Segments, nodes: Integers, slots: Integers) -> Level:
         """Some whole nodes of this level, which then have these ``segments``."""
         level = self._gathered(segments, take_nodes(self.nodes, nodes), slots)

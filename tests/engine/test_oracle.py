@@ -1,5 +1,7 @@
 """Every node of a fitted tree is what the definitions say, and the oracle that says so can tell."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -161,3 +163,11 @@ def test_the_oracle_rejects_swapped_surrogates(honest):
 def test_gamma_gains_stay_exact_with_bins_and_very_unequal_weights():
     options = UNLIMITED | {"max_features": 2, "n_features": 5, "monotonic": False}
     check(make_case(3600, 70, **options, criterion="gamma", weights="wide", max_bins=256, max_depth=None))
+
+
+@pytest.mark.parametrize("seed", [62, 176])
+def test_binned_poisson_gains_stay_exact_under_wide_weights(seed):
+    options = {"weights": "wide", "max_bins": 256, "splitter": "best", "max_depth": None}
+    case = make_case(seed, 40, criterion="poisson", regularize_categories=False, **options)
+    y = np.exp(np.random.default_rng(seed).normal(scale=3, size=case.y.shape))
+    check_tree(replace(case, y=y).fit(), case.X, y, case.weights)

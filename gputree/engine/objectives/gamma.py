@@ -52,8 +52,7 @@ class Gamma(Regression):
     def describe(self, level: Level) -> Summary:
         xp, segments, y = level.backend.xp, level.segments, level.targets
         low, high = segments.min(y), segments.max(y)
-        # A light row of a small target can decide a gain here, so no node makes do with its parent's units.
-        fixed = FixedPoint(level._replace(nodes=level.nodes._replace(units=None)), high)
+        fixed = FixedPoint(level.without_units(), high)
         amounts, scale = fixed.targets(y, high, keep_positive=True)  # a mean of zero has no logarithm
         sums = segments.sum(amounts)
         mean = xp.minimum(xp.maximum(sums / fixed.real_total / scale, low), high)

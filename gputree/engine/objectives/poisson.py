@@ -58,7 +58,7 @@ class Poisson(Regression):
     def describe(self, level: Level) -> Summary:
         xp, segments, y = level.backend.xp, level.segments, level.targets
         low, high = segments.min(y), segments.max(y)
-        fixed = FixedPoint(level, high)
+        fixed = FixedPoint(level.without_units(), high)
         # A positive target that rounded to zero would forbid the splits that leave it alone on a side.
         amounts, scale = fixed.targets(y, high, keep_positive=True)
         sums = segments.sum(amounts)
