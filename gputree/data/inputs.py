@@ -95,13 +95,13 @@ class Records(Input):
 
 
 class Frame(Input):
-    """A pandas, Polars or Arrow frame, in which each column has its own dtype. narwhals takes it apart."""
+    """A pandas, Polars or Arrow frame, in which each column has its own dtype. narwhals reads the dtypes."""
 
     def select(self, positions: list[int]) -> "Frame":
         return Frame(self._take(positions), self.argument, [self.headers[j] for j in positions])
 
     def read(self, j: int) -> Values:
-        return read_series(self._series(j).to_native(), self.label(j))
+        return read_series(self._series(j), self.label(j))
 
     def float32_columns(self) -> tuple[int, ...]:
         narrow = [group for dtype, group in self._by_dtype.items() if _FLOAT32_NAME.search(str(dtype))]
@@ -114,7 +114,7 @@ class Frame(Input):
             is_nullable = hasattr(own_dtype, "na_value")  # pandas would make a block of Python objects
             if not positions or is_nullable or (self.shape[0] >= _TALL and not is_whole):
                 continue
-            dtype = self._series(positions[0]).dtype
+            dtype = nw.from_native(self._series(positions[0]), series_only=True).dtype
             is_integer = dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128)
             if dtype.is_float() or is_integer or dtype == nw.Boolean:
                 block = _to_numpy(self.data if is_whole else self._take(positions))
@@ -122,14 +122,6 @@ class Frame(Input):
                 may_be_rounded = is_integer and block.dtype.kind == "f" and has_large_values(block)
                 if block.dtype.kind != "O" and not may_be_rounded:
                     yield positions, block
-
-    @cached_property
-    def _frame(self) -> nw.DataFrame:
-        native = self.data
-        if dependencies.is_pandas_dataframe(native):  # its names may repeat or be tuples, unlike narwhals'
-            native = native.copy(deep=False)
-            native.columns = range(self.shape[1])
-        return nw.from_native(native, eager_only=True)
 
     @cached_property
     def _by_dtype(self) -> dict[Any, list[int]]:
@@ -140,12 +132,14 @@ class Frame(Input):
             groups[dtype].append(j)
         return groups
 
-    def _series(self, j: int) -> nw.Series:
-        name: Any = j if dependencies.is_pandas_dataframe(self.data) else self.headers[j]
-        return self._frame.get_column(name)
+    def _series(self, j: int) -> Any:
+        """A name is quicker than a position. Only pandas has columns without one."""
+        return self.data[self.names[j]] if self.names else self.data.iloc[:, j]
 
     def _take(self, positions: list[int]) -> Any:
-        return self._frame[:, positions].to_native()
+        if dependencies.is_pandas_dataframe(self.data):
+            return self.data.take(positions, axis=1)
+        return nw.from_native(self.data, eager_only=True)[:, positions].to_native()
 
 
 def _to_numpy(frame: Any) -> np.ndarray:
