@@ -17,6 +17,7 @@ from gputree.backends.gains import GainInputs, Missing
 from gputree.backends.segments import Segments, Value
 from gputree.backends.tuning import Tuning
 from gputree.data.sparse_matrix import stored_values
+from gputree.model.attributions import Game
 from gputree.model.router import Router
 from gputree.model.rules import Rules
 from gputree.typing import Array, ArrayModule, Floats, Int32s, Integers, Mask
@@ -233,6 +234,13 @@ class PredictPasses(ABC):
 
         Where ``start`` is several widths long, the roots take turns over its parts.
         """
+
+    def shapley_sums(self, router: Router, game: Game, X: Array, report: Callable[[float], None]) -> Integers:
+        """The sums of the game's terms, in shape (lines, width, rows).
+
+        A device that works in steps tells ``report`` the share that is done.
+        """
+        raise NotImplementedError
 
 
 class Backend(Memory, Scheduler, FitPasses, PredictPasses):

@@ -133,6 +133,11 @@ def run_fit(
         return fit(backend)
 
 
+def backend_holding(X: Array) -> Backend:
+    """The device in whose memory X lies."""
+    return CudaBackend(cast(Any, X).device.id) if is_device_array(X) else CpuBackend(1)
+
+
 def run_predict(
     fitted_on: str, n_jobs: int | None, X: Array, n_trees: int, predict: Callable[[Backend, Array], Array]
 ) -> Array:

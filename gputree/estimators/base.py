@@ -22,6 +22,7 @@ from gputree.data import Schema, encode_weights, learn_schema, to_host
 from gputree.data.arrays import device_of
 from gputree.data.schema import empty_columns
 from gputree.data.sparse_matrix import stored_values
+from gputree.estimators.attributing import Attributions
 from gputree.estimators.exporting import Exports
 from gputree.estimators.parameters import SharedParameters
 from gputree.estimators.persistence import Persistent
@@ -54,7 +55,7 @@ _ENSEMBLES: WeakKeyDictionary[Model, Ensemble] = WeakKeyDictionary()
 """Kept outside the models, so that predicting changes nothing in them and no device array is ever pickled."""
 
 
-class Model(SharedParameters, Exports, Persistent, BaseEstimator):
+class Model(SharedParameters, Attributions, Exports, Persistent, BaseEstimator):
     """The base of every estimator: it checks and encodes the data, and predicts with the fitted trees.
 
     The parameters here are those of the methods.
@@ -192,8 +193,13 @@ class Model(SharedParameters, Exports, Persistent, BaseEstimator):
     ) -> np.ndarray:
         ensemble = self._ensemble
         matrix = self._encode(X, check_input)
-        fitted_on = "cpu" if self.device == "cpu" else self.device_
-        return run_predict(fitted_on, self.n_jobs, matrix, len(ensemble.trees), partial(predict, ensemble))
+        n_trees = len(ensemble.trees)
+        return run_predict(self._predicts_on, self.n_jobs, matrix, n_trees, partial(predict, ensemble))
+
+    @property
+    def _predicts_on(self) -> str:
+        """The device for a large job on host data."""
+        return "cpu" if self.device == "cpu" else self.device_
 
     @property
     def feature_importances_(self) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 
 from gputree.backends.base import Backend, Item, PickedCells, Result
 from gputree.backends.channels import Channels
-from gputree.backends.cpu import columns, histogram, scan, traverse
+from gputree.backends.cpu import columns, histogram, scan, shapley, traverse
 from gputree.backends.cpu.segments import HostSegments
 from gputree.backends.cpu.sides import SideTable, sides
 from gputree.backends.cpu.threads import BLOCK_CELLS, Workers
@@ -18,6 +18,7 @@ from gputree.backends.segments import Segments
 from gputree.backends.tuning import Tuning
 from gputree.data import to_host
 from gputree.memory import available_host_memory, require_host_memory
+from gputree.model.attributions import Game
 from gputree.model.router import Router
 from gputree.model.rules import Rules
 from gputree.typing import Array, ArrayModule, Floats, Int32s, Integers, Mask
@@ -173,3 +174,6 @@ class CpuBackend(Backend):
 
     def accumulate(self, router: Router, values: Floats, X: Array, start: Floats) -> Floats:
         return traverse.accumulate(self, router, values, X, start)
+
+    def shapley_sums(self, router: Router, game: Game, X: Array, report: Callable[[float], None]) -> Integers:
+        return shapley.shapley_sums(self, router, game, X, report)
