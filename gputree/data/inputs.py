@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
 from typing import Any
@@ -12,7 +12,7 @@ import numpy as np
 from narwhals import dependencies
 
 from gputree.data.arrays import array_module, as_array, has_large_values, is_sparse
-from gputree.data.series import Values, read_array, read_series
+from gputree.data.series import Values, is_missing, read_array, read_series
 from gputree.data.sparse import read_sparse
 
 _TALL = 20_000  # from this many rows on, a call per column costs less than gathering columns into blocks
@@ -77,6 +77,12 @@ class Input:
         """The positions of the columns of float32 or float16."""
         return tuple(range(self.shape[1])) if self.data.dtype.char in "ef" else ()
 
+    def boolean_columns(self, among: frozenset[int]) -> frozenset[int]:
+        """Which of these columns of zeros and ones hold them as False and True."""
+        if self.data.dtype.kind == "O":
+            return frozenset(j for j in among if _are_booleans(self.data[:, j]))
+        return among if self.data.dtype.kind == "b" else frozenset()
+
     def number_blocks(self, skip: Collection[int]) -> Iterator[tuple[list[int], np.ndarray]]:
         """Numeric columns that are faster to convert together than to ``read``, as (positions, matrix)."""
         positions = [j for j in range(self.shape[1]) if j not in skip]
@@ -106,6 +112,15 @@ class Frame(Input):
     def float32_columns(self) -> tuple[int, ...]:
         narrow = [group for dtype, group in self._by_dtype.items() if _FLOAT32_NAME.search(str(dtype))]
         return tuple(sorted(chain.from_iterable(narrow)))
+
+    def boolean_columns(self, among: frozenset[int]) -> frozenset[int]:
+        found: list[int] = []
+        for dtype, group in self._by_dtype.items() if among else ():
+            if "bool" in str(dtype).lower():
+                found += group
+            elif str(dtype) == "object":  # how pandas reads booleans with gaps
+                found += [j for j in group if j in among and _are_booleans(self._series(j))]
+        return among.intersection(found)
 
     def number_blocks(self, skip: Collection[int]) -> Iterator[tuple[list[int], np.ndarray]]:
         for own_dtype, group in self._by_dtype.items():
@@ -140,6 +155,11 @@ class Frame(Input):
         if dependencies.is_pandas_dataframe(self.data):
             return self.data.take(positions, axis=1)
         return nw.from_native(self.data, eager_only=True)[:, positions].to_native()
+
+
+def _are_booleans(objects: Iterable) -> bool:
+    """Judged by the first value that is not missing."""
+    return isinstance(next(each for each in objects if not is_missing(each)), bool | np.bool_)
 
 
 def _to_numpy(frame: Any) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +16,7 @@ from gputree.data.inputs import Frame, Input, as_input, column_label
 from gputree.data.names import align
 from gputree.data.sparse import count_missing, encode_sparse, refuse_infinite_entries
 from gputree.data.sparse_matrix import SparseMatrix
+from gputree.data.survey import Survey, survey
 from gputree.data.text import numerals_error
 from gputree.memory import require_host_memory
 from gputree.typing import Integers, Reals
@@ -37,6 +38,8 @@ class Schema(PicklesFieldsOnly):
         The ``repr`` of column names that were not strings, such as the tuples of a MultiIndex.
     empty_columns : frozenset of int
         The columns that had no value in fit. No split reads them, so later they may hold anything.
+    survey : Survey or None
+        Which columns had gaps, and which only two values; None in a model stored without this record.
     """
 
     names: tuple[str, ...] | None
@@ -44,6 +47,7 @@ class Schema(PicklesFieldsOnly):
     float32_columns: tuple[int, ...] | None = field(default=None, compare=False)
     keys: tuple[str, ...] | None = None
     empty_columns: frozenset[int] = field(default=frozenset(), compare=False)
+    survey: Survey | None = field(default=None, compare=False)
 
     @property
     def n_features(self) -> int:
@@ -119,7 +123,11 @@ class Schema(PicklesFieldsOnly):
 
     def to_state(self) -> dict:
         """The schema as plain data for JSON. Columns of plain numbers are left out."""
-        optional = {"keys": list(self.keys or ()), "empty_columns": sorted(self.empty_columns)}
+        optional = {
+            "keys": list(self.keys or ()),
+            "empty_columns": sorted(self.empty_columns),
+            "survey": self.survey and self.survey.to_state(),
+        }
         return {key: items for key, items in optional.items() if items} | {
             "names": None if self.names is None else list(self.names),
             "n_features": self.n_features,
@@ -139,13 +147,14 @@ class Schema(PicklesFieldsOnly):
     def from_state(cls, state: Any) -> "Schema":
         """The inverse of ``to_state``; raises ``ValueError`` if ``state`` is inconsistent."""
         _expect(isinstance(state, dict), "type")
-        _expect(set(state) - {"keys", "empty_columns"} == {"names", "n_features", "columns"}, "entries")
+        optional = {"keys", "empty_columns", "survey"}
+        _expect(set(state) - optional == {"names", "n_features", "columns"}, "entries")
         names, n_features, entries = state["names"], state["n_features"], state["columns"]
         _expect(type(n_features) is int and 0 < n_features < 2**31, "n_features")
         keys, empty = state.get("keys"), state.get("empty_columns", [])
         for each in (names, keys):
             _expect(each is None or (_is_distinct_list(each, {str}) and len(each) == n_features), "names")
-        _expect(_is_distinct_list(empty, {int}) and all(0 <= j < n_features for j in empty), "empty_columns")
+        _expect(_are_positions(empty, n_features), "empty_columns")
         _expect(isinstance(entries, list), "columns")
         require_host_memory(16 * n_features, "The schema")
         columns = [NUMBER] * n_features
@@ -167,7 +176,11 @@ class Schema(PicklesFieldsOnly):
             _expect(aware is False or (aware is True and (kind == "datetime" or of_times)), "time zone flag")
             columns[j] = Column(kind, tuple(categories), aware=aware, of_times=of_times)
         return cls(
-            names and tuple(names), tuple(columns), keys=keys and tuple(keys), empty_columns=frozenset(empty)
+            names and tuple(names),
+            tuple(columns),
+            keys=keys and tuple(keys),
+            empty_columns=frozenset(empty),
+            survey=_read_survey(state["survey"], n_features) if "survey" in state else None,
         )
 
 
@@ -210,8 +223,9 @@ def learn_schema(
         return floats
 
     matrix = _encode(data, listed or (), learn, check_finite)
+    held = survey(data, matrix, [j for j, column in enumerate(columns) if column.kind != "number"])
     return matrix, Schema(
-        data.names, tuple(columns), data.float32_columns(), data.keys, empty_columns(matrix)
+        data.names, tuple(columns), data.float32_columns(), data.keys, empty_columns(matrix), held
     )
 
 
@@ -302,6 +316,16 @@ def _are_numerals(categories: tuple) -> bool:
         return bool([float(each) for each in categories])
     except ValueError:
         return False
+
+
+def _read_survey(state: Any, n_features: int) -> Survey:
+    _expect(isinstance(state, dict) and set(state) == {item.name for item in fields(Survey)}, "survey")
+    _expect(all(_are_positions(each, n_features) for each in state.values()), "survey")
+    return Survey(**{name: frozenset(positions) for name, positions in state.items()})
+
+
+def _are_positions(items: Any, n_features: int) -> bool:
+    return _is_distinct_list(items, {int}) and all(0 <= j < n_features for j in items)
 
 
 def _is_distinct_list(items: object, types: set[type]) -> bool:

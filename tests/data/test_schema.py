@@ -38,6 +38,7 @@ def test_use_does_not_change_the_pickle():
 
 def test_plain_columns_take_no_room_in_the_state():
     assert learn_schema(np.zeros((1, 100_000)))[1].to_state() == {
+        "survey": {"with_gaps": [], "zero_one": [], "boolean": []},
         "names": None,
         "n_features": 100_000,
         "columns": [],
