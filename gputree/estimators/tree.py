@@ -27,6 +27,8 @@ from gputree.model.paths import path_matrix
 from gputree.model.pruning import PruningPath, prune
 from gputree.model.tree import Tree
 from gputree.reading.explanation import Explanation, explain
+from gputree.reading.leaves import leaf_table
+from gputree.reading.wording import Names
 from gputree.training.problem import Problem
 
 
@@ -153,6 +155,25 @@ class SingleTree(CriterionParameters, SplitterParameters, MultiOutputMixin, Mode
             prediction. Print it, or read its ``steps``.
         """
         return explain(self, row, self.predict)
+
+    def leaf_table(self, *, feature_names: Names = None, float32: bool = False) -> dict[str, Any]:
+        """One row for each leaf, as the columns that ``pandas.DataFrame`` or ``polars.DataFrame`` takes.
+
+        Parameters
+        ----------
+        feature_names : list of str
+            By default, the column names seen in ``fit``.
+        float32 : bool
+            Whether to shorten thresholds, so that they hold for every float32 value, not every float64.
+
+        Returns
+        -------
+        dict of columns
+            ``leaf`` is the number that ``apply`` gives, and ``rule`` says which rows get it. ``samples`` and
+            ``weight`` are the count and weight of its training rows. Then come ``prediction`` and, for each
+            class, ``probability_<class>``. Several outputs are numbered, as in ``probability_0_<class>``.
+        """
+        return leaf_table(self, feature_names, float32)
 
     def _make_ensemble(self) -> Ensemble:
         return Ensemble((self.tree_,))

@@ -85,12 +85,9 @@ def export_text(
 
 def _branches(words: Wording, node: int) -> list[str]:
     branches, undecided = list(words.sides(node)), words.undecided(node)
-    if surrogates := [words.sides(node, rank) for rank in words.surrogates(node)]:
-        chains = zip(*surrogates, words.default_answers(node), strict=True)
-        return [
-            f"{branch} [if {undecided}: {'; else '.join(chain)}]"
-            for branch, chain in zip(branches, chains, strict=True)
-        ]
+    if words.surrogates(node):
+        pairs = zip(branches, words.fallbacks(node, words.sides), strict=True)
+        return [f"{branch} [if {undecided}: {fallback}]" for branch, fallback in pairs]
     if undecided:
         branches[words.default_answers(node).index("yes")] += f" or {undecided}"
     return branches

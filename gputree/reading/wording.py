@@ -1,7 +1,8 @@
 """The words for a tree's rules and predictions, shared by text, pictures and explanations."""
 
 import math
-from collections.abc import Callable, Iterable
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -49,6 +50,7 @@ class Wording:
         (self.tree,), schema = model.ensemble.trees, model.schema
         self.rules = self.tree.rules
         self.columns, self.float32, self.list_width = schema.columns, float32, list_width
+        self.survey = schema.survey
         if feature_names is None:
             feature_names = schema.names or map(unnamed.format, range(schema.n_features))
         self.features = _names(feature_names, schema.n_features, "feature_names")
@@ -57,30 +59,77 @@ class Wording:
     def sides(self, node: int, rank: int = 0) -> tuple[str, str]:
         """The conditions under which the split (rank 0) or a surrogate sends a row left and right."""
         feature, threshold = self.rules.feature.item(rank, node), self.rules.threshold.item(rank, node)
-        name, column = self.features[feature], self.columns[feature]
+        name = self.features[feature]
         if math.isnan(threshold):
             left, right = (f"{name} in {listed}" for listed in self.category_sets(node, rank))
             return left, right
         if threshold == math.inf:
             left, right = f"{name} is not missing", f"{name} is missing"
         else:
-            if column.kind == "ordered":
-                bound = repr(column.categories[math.floor(threshold)])
-            elif self.float32 and column.kind == "number":
-                bound = float32_text(threshold)
-            else:
-                bound = exact_text(threshold, column)
+            bound = self.bound(feature, threshold)
             left, right = f"{name} <= {bound}", f"{name} > {bound}"
         return (right, left) if self.is_flipped(node, rank) else (left, right)
 
+    def closed_sides(self, node: int, rank: int = 0) -> tuple[str, str]:
+        """``sides`` for a reader who sees only one of them, and must tell what goes the other way."""
+        feature = self.rules.feature.item(rank, node)
+        name = self.features[feature]
+        if self.parts_a_pair(node, rank):
+            left, right = (f"{name} {self.among(feature, codes)}" for codes in self.codes(node, rank))
+            return left, right
+        if not self.is_categorical(node, rank):
+            return self.sides(node, rank)
+        left, right = self.category_sets(node, rank)
+        return f"{name} in {left}, not {right}", f"{name} in {right}, not {left}"
+
+    def parts_a_pair(self, node: int, rank: int = 0) -> bool:
+        """Whether the rule's column has two categories, and the rule sends one each way."""
+        has_two = len(self.categories(self.rules.feature.item(rank, node))) == 2
+        return has_two and all(self.codes(node, rank))
+
+    def codes(self, node: int, rank: int = 0) -> tuple[Sequence[int], Sequence[int]]:
+        """The codes that a rule sends left and right, if its column has ``categories``."""
+        left: Sequence[int]
+        right: Sequence[int]
+        if self.is_categorical(node, rank):
+            left, right = (codes.tolist() for codes in self.rules.categories(node, rank))
+        else:
+            every = range(len(self.categories(self.rules.feature.item(rank, node))))
+            n_left = bisect_right(every, self.rules.threshold.item(rank, node))
+            left, right = every[:n_left], every[n_left:]
+        return (right, left) if self.is_flipped(node, rank) else (left, right)
+
+    def bound(self, feature: int, threshold: float) -> str:
+        """A finite threshold, as a value of its column."""
+        column = self.columns[feature]
+        if column.kind == "ordered":
+            return repr(column.categories[math.floor(threshold)])
+        if self.float32 and column.kind == "number":
+            return float32_text(threshold)
+        return exact_text(threshold, column)
+
     def category_sets(self, node: int, rank: int) -> tuple[str, str]:
         """The categories that a categorical rule sends left and right."""
-        categories = self.columns[self.rules.feature[rank, node]].categories
-        left, right = (
-            "{" + joined([repr(categories[code]) for code in codes.tolist()], self.list_width) + "}"
-            for codes in self.rules.categories(node, rank)
-        )
-        return (right, left) if self.is_flipped(node, rank) else (left, right)
+        feature = self.rules.feature.item(rank, node)
+        left, right = (self.listed(feature, codes) for codes in self.codes(node, rank))
+        return left, right
+
+    def categories(self, feature: int) -> tuple:
+        """The value behind each of a column's codes. False and True count; other numbers have none."""
+        if self.survey and feature in self.survey.boolean:
+            return False, True
+        return self.columns[feature].categories
+
+    def listed(self, feature: int, codes: Iterable[int]) -> str:
+        """Text such as "{'ash', 'elm'}"."""
+        categories = self.categories(feature)
+        return "{" + joined([repr(categories[code]) for code in codes], self.list_width) + "}"
+
+    def among(self, feature: int, codes: Sequence[int]) -> str:
+        """Text such as "= 'ash'" or "in {'ash', 'elm'}"."""
+        if len(codes) == 1:
+            return f"= {self.categories(feature)[codes[0]]!r}"
+        return f"in {self.listed(feature, codes)}"
 
     def is_flipped(self, node: int, rank: int) -> bool:
         return rank > 0 and self.rules.flipped.item(rank, node)
@@ -106,6 +155,11 @@ class Wording:
     def default_answers(self, node: int) -> tuple[str, str]:
         """For each side, "yes" if a row that no rule decides goes there, else "no"."""
         return ("yes", "no") if self.rules.missing_left.item(node) else ("no", "yes")
+
+    def fallbacks(self, node: int, sides: Callable[[int, int], tuple[str, str]]) -> list[str]:
+        """For each side, text such as "b > 4; else yes": the surrogates in turn, and then the default."""
+        surrogates = [sides(node, rank) for rank in self.surrogates(node)]
+        return ["; else ".join(chain) for chain in zip(*surrogates, self.default_answers(node), strict=True)]
 
     @cached_property
     def _unclipped(self) -> tuple[np.ndarray, np.ndarray] | None:
