@@ -75,7 +75,7 @@ def _scan(matrix: Reals, columns: Integers, test: Callable[[Reals], Mask]) -> Ma
     for start in range(step, n_rows, step):
         block = test(matrix[start : start + step, picked])
         passed[: len(block)] |= block
-    found = np.logical_or.reduce(to_host(passed))
+    found = to_host(passed.any(axis=0))
     return found[columns] if takes_all else found
 
 
