@@ -1,23 +1,25 @@
 """What the boxes of a picture say and their colours, for Graphviz and matplotlib alike."""
 
 import colorsys
+import re
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 from sklearn.utils._param_validation import StrOptions
 
 from gputree.model.fitted import HasFittedModel
 from gputree.model.rules import LEAF
+from gputree.reading.questions import Question, question
 from gputree.reading.text import COUNT
 from gputree.reading.values import joined, rounded_text
 from gputree.reading.wording import Names, Wording
 
 INK, LINE = "#1f2933", "#7b8794"
-_LINE_WIDTH, _CATEGORY_WIDTH, _VALUE_WIDTH = 44, 30, 100
-"""In characters: where lines wrap, and where lists of categories and of class weights are abbreviated."""
+_LINE_WIDTH, _EDGE_WIDTH, _CATEGORY_WIDTH, _VALUE_WIDTH = 44, 26, 30, 100
+"""In characters: where boxes and edge labels wrap, and where lists of categories and of weights are cut."""
 _PALETTE = ("#f2b36b", "#7fcdb0", "#a9a4e6", "#f09aa8", "#84bfe8", "#d9d26e", "#d9a3d4", "#b9c0c7")
 
 PICTURE_CONSTRAINTS = {
@@ -87,25 +89,23 @@ class Boxes:
         named = self.label == "all" or (self.label == "root" and node == 0)
         lines = [f"{'node ' * named}#{node}"] * self.node_ids
         if tree.children_left[node] != LEAF:
-            lines += self._rules(node)
+            condition, *cases = self._question(node).lines
+            # A case that is too long breaks after its colon, rather than inside a comparison.
+            lines += [condition, *(case.replace(": ", ":\n", len(case) > _LINE_WIDTH) for case in cases)]
         lines += [f"{name} = {value}" if named else value for name, value in self._statistics(node)]
         if is_cut:
             lines.append(f"... {tree.subtree_ends[node] - node - 1:,} more nodes")
-        wrapper = textwrap.TextWrapper(_LINE_WIDTH, break_on_hyphens=False)
-        return "\n".join(map(wrapper.fill, "\n".join(lines).split("\n")))
+        return _wrapped("\n".join(lines), _LINE_WIDTH)
 
-    def _rules(self, node: int) -> list[str]:
-        """The question, whose "yes" goes left, and then what answers it for a missing value."""
-        words = self.words
-        lines = [
-            words.sides(node, rank)[0]
-            + (f",\nnot {words.category_sets(node, rank)[1]}" if words.is_categorical(node, rank) else "")
-            for rank in (0, *words.surrogates(node))
-        ]
-        if not (undecided := words.undecided(node)):
-            return lines
-        question, first, *others = *lines, words.default_answers(node)[0]
-        return [question, f"if {undecided}: {first}", *(f"else {other}" for other in others)]
+    def edge_label(self, node: int) -> str:
+        """The text on the edge that leads to a node."""
+        parent = self.words.tree.parents.item(node)
+        return _wrapped(self._question(parent).answers[node != parent + 1], _EDGE_WIDTH)
+
+    @cached_property
+    def _question(self) -> Callable[[int], Question]:
+        """A split's question is asked for thrice: by its box, and by each edge."""
+        return cache(partial(question, self.words))
 
     def _statistics(self, node: int) -> list[tuple[str, str]]:
         words, tree = self.words, self.words.tree
@@ -142,6 +142,14 @@ class Boxes:
         tree = self.words.tree
         scores = tree.value[:, 0, 0] if tree.n_outputs == 1 else -tree.impurity
         return (scores - scores.min()) / (np.ptp(scores) or 1.0)
+
+
+def _wrapped(text: str, width: int) -> str:
+    # No-break spaces keep "... 12 more" on one line. Names hold none, since those are written as escapes.
+    lines = re.sub(r"\.\.\. ([\d,]+) more", "...\xa0\\1\xa0more", text).split("\n")
+    return "\n".join(textwrap.fill(line, width, break_on_hyphens=False) for line in lines).replace(
+        "\xa0", " "
+    )
 
 
 def _class_colour(index: int) -> str:

@@ -11,9 +11,10 @@ from matplotlib.collections import LineCollection
 from matplotlib.font_manager import FontProperties
 from matplotlib.text import Text
 
+from gputree.model.tree import Tree
 from gputree.reading.axes import PRUNING, TREE, current_axes
 from gputree.reading.boxes import INK, LINE, Boxes
-from gputree.reading.layout import GAP_ACROSS, GAP_DOWN, Layout, lay_out
+from gputree.reading.layout import GAP_ACROSS, Layout, lay_out
 
 _PAD, _MARGIN, _CAPTION_HEIGHT = 0.55, 0.6, 2.2
 """In multiples of the font size, which is also the unit of the axes' data coordinates."""
@@ -102,10 +103,13 @@ def draw(
         probe.set_text(text)
         return np.array(probe.get_window_extent().size) * 72 / ax.figure.dpi / 20 + 2 * _PAD
 
+    labels = cache(boxes.edge_label)
+
     def arrange(depth: int) -> tuple[dict[int, str], Layout, np.ndarray, float]:
         """The texts, their places, the picture's size, and how much larger the caption's font is."""
         texts = {node: boxes.text(node, boxes.is_cut(node, depth)) for node in boxes.shown(depth)}
-        layout = lay_out(boxes.words.tree, {node: measure(text) for node, text in texts.items()})
+        sizes = {node: measure(text) for node, text in texts.items()}
+        layout = lay_out(boxes.words.tree, sizes, {node: measure(labels(node)) for node in texts if node})
         size, zoom = np.array([layout.width, layout.height]), 1.0
         if caption := boxes.caption(depth):  # stays legible however small the boxes get
             width = measure(caption)[0]
@@ -122,7 +126,15 @@ def draw(
     left = (layout.width - size[0]) / 2
     ax.set(xlim=(left, left + size[0]), ylim=(size[1] - _MARGIN, -_MARGIN))
 
-    rooms, annotations = _connect(ax, boxes, layout), []
+    _connect(ax, boxes.words.tree, layout)
+    rooms: dict[Text, np.ndarray] = {}
+    for node in list(texts)[1:]:
+        place = layout.centres[node][0], layout.label_middles[boxes.words.tree.node_depths[node]]
+        blank = {"boxstyle": "square,pad=0.15", "facecolor": "white", "edgecolor": "none"}
+        rooms[ax.annotate(labels(node), place, bbox=blank, color=INK, **_PLAIN)] = (
+            measure(labels(node)) + GAP_ACROSS / 2
+        )
+    annotations = []
     for node, text in texts.items():
         frame = {
             "boxstyle": f"{'round' if rounded else 'square'},pad={_PAD}",
@@ -143,17 +155,10 @@ def draw(
     return annotations
 
 
-def _connect(ax: Axes, boxes: Boxes, layout: Layout) -> dict[Text, np.ndarray]:
-    """Draw the edges, which end behind the boxes. Returns their labels, with the room for each."""
-    tree, edges = boxes.words.tree, []
-    rooms: dict[Text, np.ndarray] = {}
+def _connect(ax: Axes, tree: Tree, layout: Layout) -> None:
+    """Draw the edges, which run behind their labels and end behind the boxes."""
+    edges = []
     for node, (x, y) in list(layout.centres.items())[1:]:
-        parent = tree.parents[node]
-        parent_x, parent_y = layout.centres[parent]
-        bend = layout.row_bottoms[tree.node_depths[parent]] + GAP_DOWN * 0.62
+        (parent_x, parent_y), bend = layout.centres[tree.parents[node]], layout.bends[tree.node_depths[node]]
         edges.append([(parent_x, parent_y), (parent_x, bend), (x, bend), (x, y)])
-        answer = "yes" if tree.children_left[parent] == node else "no"
-        label = ax.annotate(answer, ((x + parent_x) / 2, bend - 0.85), color=LINE, **_PLAIN)
-        rooms[label] = np.array([max(abs(x - parent_x), 2.0), 1.7])
     ax.add_collection(LineCollection(edges, colors=LINE, zorder=1, gid=TREE), autolim=False)
-    return rooms

@@ -85,10 +85,8 @@ def export_graphviz(
         text = _quoted(boxes.text(node, is_cut))
         lines.append(f'{node} [label={text}, style="{style}", fillcolor="{boxes.colour(node)}"] ;')
         if node:
-            parent = tree.parents[node]
-            lines.append(
-                f'{parent} -> {node} [label=" {"yes" if tree.children_left[parent] == node else "no"} "] ;'
-            )
+            answer = _quoted("\n".join(f" {line} " for line in boxes.edge_label(node).split("\n")))
+            lines.append(f"{tree.parents[node]} -> {node} [label={answer}] ;")
         if is_cut or tree.children_left[node] == LEAF:
             ends.append(str(node))
     if leaves_parallel:

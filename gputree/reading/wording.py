@@ -15,6 +15,8 @@ from gputree.reading.values import exact_text, float32_text, joined, name_text, 
 
 Names = Iterable | None
 """The names of the columns or of the classes. None stands for those seen in ``fit``."""
+_WHOLE_LIST = 4
+"""A list of categories is of most use whole, so it stays so up to this many times ``list_width``."""
 
 
 class Wording:
@@ -33,7 +35,7 @@ class Wording:
     unnamed : str
         The pattern for columns without names.
     list_width : int
-        The number of characters after which a list of categories is abbreviated.
+        The number of characters to which a long list of categories is abbreviated.
     """
 
     def __init__(
@@ -123,7 +125,11 @@ class Wording:
     def listed(self, feature: int, codes: Iterable[int]) -> str:
         """Text such as "{'ash', 'elm'}"."""
         categories = self.categories(feature)
-        return "{" + joined([repr(categories[code]) for code in codes], self.list_width) + "}"
+        items = [repr(categories[code]) for code in codes]
+        whole = joined(items)
+        if self.list_width is None or len(whole) <= _WHOLE_LIST * self.list_width:
+            return f"{{{whole}}}"
+        return f"{{{joined(items, self.list_width)}}}"
 
     def among(self, feature: int, codes: Sequence[int]) -> str:
         """Text such as "= 'ash'" or "in {'ash', 'elm'}"."""

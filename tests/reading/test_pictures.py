@@ -1,5 +1,6 @@
 import inspect
 import io
+import re
 import shutil
 import subprocess
 from itertools import combinations
@@ -13,12 +14,14 @@ from sklearn import tree as sklearn_tree
 import gputree
 from gputree import DecisionTreeClassifier, DecisionTreeRegressor, export_graphviz, plot_tree
 from tests.helpers import messy_frame
+from tests.storage.support import saved_and_loaded
+from tests.storage.write_version_1 import FOLDER
 
 NAMES = ['say "hi"', "back\\N\\", "<b>&amp;</b>", r"$\oops_$", "größe {a|b}"]
 
 
 def named_model(name):
-    return DecisionTreeClassifier().fit(pd.DataFrame({name: [0, 1]}), [name, "other"])
+    return DecisionTreeClassifier().fit(pd.DataFrame({name: [-1, 2]}), [name, "other"])
 
 
 def svg_lines(svg):
@@ -75,8 +78,8 @@ def test_what_a_box_says(pyplot):
     model = DecisionTreeClassifier(missing="surrogate").fit(X, list("xxxy" * 2))
     root, left, right = plot_tree(model, filled=True)
     assert root.get_text().splitlines()[:3] in (
-        ["a <= 2.5", "if missing: b > 4", "else yes"],
-        ["b <= 4", "if missing: a > 2.5", "else no"],
+        ["a <= 2.5", "if missing: b > 4", "if b is missing too: yes"],
+        ["b <= 4", "if missing: a > 2.5", "if a is missing too: no"],
     )
     assert root.get_text().splitlines()[3:] == ["gini = 0.375", "samples = 8", "value = [6, 2]", "class = x"]
     assert left.xy[0] < root.xy[0] < right.xy[0]
@@ -84,6 +87,81 @@ def test_what_a_box_says(pyplot):
     root, *_ = plot_tree(model, label="none", impurity=False, node_ids=True, proportion=True)
     assert root.get_text().startswith("#0\n")
     assert root.get_text().splitlines()[4:] == ["100.0%", "[0.75, 0.25]", "x"]
+
+
+def split_of(model, pyplot):
+    """The root's question and the labels of its two edges, which both kinds of picture must agree on."""
+    boxes = plot_tree(model, max_depth=1)
+    labels = [text.get_text() for text in pyplot.gca().texts[:2]]
+    dot = export_graphviz(model, max_depth=1)
+    assert [
+        each.strip().replace(" \\n ", "\n") for each in re.findall(r'-> \d+ \[label="(.*)"', dot)
+    ] == labels
+    assert boxes[0].get_text().replace("\n", "\\n") in dot
+    return boxes[0].get_text().partition("\nsquared_error")[0], *labels
+
+
+def ordered(values, categories):
+    return pd.Categorical(values, categories, ordered=True)
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        (["no", "yes", "yes"], ("x", "= 'no'", "= 'yes'")),
+        (["no", "yes", None], ("x", "= 'no'", "= 'yes'\nor missing")),
+        (["m", "f", "f"], ("x", "= 'm'", "= 'f'")),
+        (["No", "Yes", "Maybe"], ("x", "= 'No'", "in {'Maybe', 'Yes'}")),
+        (ordered(["no", "yes", "yes"], ["no", "yes"]), ("x", "= 'no'", "= 'yes'")),
+        (ordered(["no", "some", "yes"], ["no", "some", "yes"]), ("x", "= 'no'", "in {'some', 'yes'}")),
+        ([False, True, True], ("x", "= False", "= True")),
+        ([False, True, None], ("x", "= False", "= True\nor missing")),
+        ([0, 1, 1], ("x <= 0.5", "= 0", "= 1")),
+        ([0, 1, 2], ("x <= 0.5", "yes", "no")),
+        ([0, 2, None], ("x <= 1\nif missing: no", "yes", "no")),
+        ([1, None, None], ("x", "is not missing", "is missing")),
+        (["a", None, None], ("x", "= 'a'", "is missing or unlisted")),
+        (["a", "b", "c"], ("x in {'a'},\nnot {'b', 'c'}", "yes", "no")),
+    ],
+)
+def test_a_split_reads_at_a_glance(pyplot, values, expected):
+    model = DecisionTreeRegressor().fit(pd.DataFrame({"x": values}), [0, 1, 1])
+    assert split_of(model, pyplot) == expected
+
+
+def test_surrogates_of_a_yes_no_split_name_its_categories(pyplot):
+    X = pd.DataFrame({"x": ["no"] * 3 + ["yes"] * 2, "dry": [True, True, False, False, False]})
+    model = DecisionTreeRegressor(missing="surrogate").fit(X, [0, 0, 0, 1, 1])
+    assert split_of(model, pyplot)[0] == "x\nif missing: 'no' when dry = True\nif dry is missing too: 'no'"
+
+
+def test_only_columns_that_had_gaps_speak_of_them(tmp_path):
+    X, y = messy_frame()
+    model = gputree.RandomForestRegressor(1, max_depth=6, random_state=0).fit(X, y)
+    dot = export_graphviz(model[0])
+    assert "felled <= " in dot and "weight <= " in dot
+    assert set(re.findall(r'"(\w+) <= [^\\]*\\nif missing', dot)) == {"size", "grade", "felled"}
+    assert export_graphviz(saved_and_loaded(model, tmp_path)[0]) == dot
+
+
+def test_a_model_stored_without_that_record_speaks_of_them_everywhere():
+    dot = export_graphviz(gputree.load(FOLDER / "tree_cv.gputree"))
+    assert re.search(r'"weight <= [^\\]*\\nif missing', dot)
+
+
+def test_categories_on_edges_stay_text_and_keep_their_room(pyplot):
+    names = [r'$\oops_$ "&lt;"', "a very long category " * 4]
+    model = DecisionTreeRegressor().fit(pd.DataFrame({"x": names * 2, "z": [2, 2, 5, 5]}), [0, 1, 7, 9])
+    plot_tree(model)
+    assert_tidy(pyplot.gca())
+    assert f"= {names[0]!r}" in [text.get_text() for text in pyplot.gca().texts]
+    assert r"""[label=" = '$\\\\oops_$ \"&amp;lt;\"' "]""" in export_graphviz(model)
+
+
+def test_a_list_of_a_few_long_categories_is_whole():
+    towns = [f"Somewhere_over_the_hill_{i}" for i in range(6)]
+    dot = export_graphviz(DecisionTreeRegressor().fit(pd.DataFrame({"town": towns}), np.arange(6) % 2))
+    assert all(town in dot for town in towns)
 
 
 def test_long_lists_of_categories_are_abbreviated():
