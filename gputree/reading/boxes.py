@@ -145,11 +145,13 @@ class Boxes:
 
 
 def _wrapped(text: str, width: int) -> str:
-    # No-break spaces keep "... 12 more" on one line. Names hold none, since those are written as escapes.
-    lines = re.sub(r"\.\.\. ([\d,]+) more", "...\xa0\\1\xa0more", text).split("\n")
-    return "\n".join(textwrap.fill(line, width, break_on_hyphens=False) for line in lines).replace(
-        "\xa0", " "
-    )
+    return "\n".join([line if len(line) <= width else _broken(line, width) for line in text.split("\n")])
+
+
+def _broken(line: str, width: int) -> str:
+    # No-break spaces keep "... 12 more" together. Names hold none, since those are written as escapes.
+    line = re.sub(r"\.\.\. ([\d,]+) more", "...\xa0\\1\xa0more", line)
+    return textwrap.fill(line, width, break_on_hyphens=False).replace("\xa0", " ")
 
 
 def _class_colour(index: int) -> str:
