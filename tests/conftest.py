@@ -20,7 +20,9 @@ settings.register_profile(
 )
 settings.load_profile("gputree")
 
-OPTIONAL_LIBRARIES = "pandas|polars|pyarrow|matplotlib|duckdb|onnx|onnxruntime|shap|distributed|tqdm|psutil"
+OPTIONAL_LIBRARIES = (
+    "pandas|polars|pyarrow|matplotlib|duckdb|psycopg|onnx|onnxruntime|shap|distributed|tqdm|psutil"
+)
 CUDA_DEVICES = [
     pytest.param("emulated", marks=pytest.mark.emulated),
     pytest.param("gpu", marks=pytest.mark.gpu),

@@ -63,8 +63,9 @@ class Exports:
         ----------
         output : {"prediction", "probability", "leaf"}
             What ``predict``, ``predict_proba`` or ``apply`` gives.
-        dialect : {"sqlite", "duckdb"}
-            By default the expression runs in both. Splits on dates or durations need a dialect.
+        dialect : {"postgresql", "duckdb", "sqlite"}
+            Gives plain SQL for that database, such as ``CASE WHEN "income" <= 101.5``. With no dialect the
+            expression runs in both SQLite and DuckDB, is harder to read, and cannot split on dates.
         feature_names : sequence of str
             The table's column names. By default, those seen at fit, or x0, x1, ...
 

@@ -1,82 +1,44 @@
 import sqlite3
-from contextlib import closing
 
 import duckdb
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.base import is_classifier
 
-from gputree.export.sql_values import double
+from gputree.export.to_sql import _DIALECTS
 from tests.export.cases import (
     CASES,
     KNOWN_AND_UNKNOWN,
     RESPELLED,
-    assert_same_values,
-    by_output,
     case,
-    leaves_of,
     model_named,
     on_thresholds,
     one_leaf_each,
 )
+from tests.export.databases import assert_agrees, connect, dialect_of, dialects, load, select
 
 both_engines = pytest.mark.parametrize("engine", ["sqlite", "duckdb"])
 
 
-def connect(engine):
-    return closing(
-        sqlite3.connect(":memory:") if engine == "sqlite" else duckdb.connect(config={"threads": 1})
-    )
-
-
-def load(database, X):
-    frame = pd.DataFrame(X).add_prefix("x") if isinstance(X, np.ndarray) else X
-    frame = frame.assign(position=np.arange(len(frame)))
-    if isinstance(database, sqlite3.Connection):
-        frame.to_sql("t", database, index=False)
-    else:
-        # The oldest DuckDB that CI runs knows only the dtypes of pandas 2.
-        older = {"str": object, "timedelta64[us]": "timedelta64[ns]"}
-        dtypes = {name: older.get(dtype.name, dtype) for name, dtype in frame.dtypes.items()}
-        database.from_df(frame.astype(dtypes)).create("t")
-
-
-def select(database, expressions):
-    listed = expressions if isinstance(expressions, str) else ", ".join(expressions)
-    return np.array(database.execute(f"SELECT {listed} FROM t ORDER BY position").fetchall())
-
-
-def assert_agrees(database, model, X, **options):
-    np.testing.assert_array_equal(select(database, model.to_sql("leaf", **options)), leaves_of(model, X))
-    predicted, expected = select(database, model.to_sql(**options)), model.predict(X).reshape(len(X), -1)
-    if not is_classifier(model):
-        assert_same_values(model, predicted, expected)
-        return
-    assert predicted.tolist() == expected.tolist()
-    expressions = by_output(model, model.to_sql("probability", **options))
-    for own, shares in zip(expressions, by_output(model, model.predict_proba(X)), strict=True):
-        assert_same_values(model, select(database, own), shares)
-
-
-@both_engines
 @pytest.mark.parametrize(("name", "table"), CASES)
-def test_database_agrees(engine, name, table):
+def test_database_agrees(database, name, table):
     model, X = case(name, table)
-    with connect(engine) as database:
-        load(database, X)
-        assert_agrees(database, model, X, dialect=engine if table == "frame" else None)
+    if name == "odd columns" and dialect_of(database) == "postgresql":  # its text cannot hold a NUL
+        X = X.assign(true=X["true"].mask(X["true"].str.contains("\0", regex=False)))
+    load(database, X)
+    assert_agrees(database, model, X, has_times=table == "frame")
 
 
-@both_engines
-def test_literals_parse_to_the_same_double(engine):
+def test_literals_parse_to_the_same_double(database):
     rng = np.random.default_rng(0)
-    anywhere = rng.integers(0, 0x7FF0 << 48, 1500).view(float)
-    values = [-0.2635315478341341, 1.6505123524526372e-295, 5e-324, 0.1, 0.0, *anywhere.tolist()]
-    with connect(engine) as database:
-        parsed = database.execute(f"SELECT {', '.join(map(double, values))}").fetchone()
-    assert list(parsed) == values
-    assert set(map(type, parsed)) == {float}
+    anywhere, short = rng.integers(0, 0x7FF0 << 48, 1000).view(float), rng.normal(size=500).round(6)
+    values = [-0.2635315478341341, 1.6505123524526372e-295, 5e-324, 0.1, 0.0, 1e16, 2.0**55]
+    values += [*anywhere.tolist(), *short.tolist()]
+    for dialect in dialects(database):
+        literals = map(_DIALECTS[dialect](n_nodes=1).double, values)
+        parsed = database.execute(f"SELECT {', '.join(literals)}").fetchone()
+        assert list(parsed) == values
+        assert set(map(type, parsed)) == {float}
 
 
 def test_bushy_tree_leaves_room_in_sqlites_parser():
@@ -103,7 +65,6 @@ def test_duckdb_floats_and_nan(name):
         assert_agrees(database, model, X)
 
 
-@both_engines
 @pytest.mark.parametrize(
     ("start", "zone", "step"),
     [
@@ -113,12 +74,11 @@ def test_duckdb_floats_and_nan(name):
         ("1600-01-01", None, "5000D"),
     ],
 )
-def test_dates(engine, start, zone, step):
+def test_dates(database, start, zone, step):
     frame = pd.DataFrame({"when": pd.date_range(start, periods=41, freq=step, tz=zone, unit="us")})
     model = model_named("DecisionTreeRegressor").fit(frame[::2], np.arange(21))  # the rest lie on thresholds
-    with connect(engine) as database:
-        load(database, frame)
-        assert_agrees(database, model, frame, dialect=engine)
+    load(database, frame)
+    assert_agrees(database, model, frame, has_times=True)
 
 
 @pytest.mark.parametrize("start", ["2024-01-01", "1969-12-31 23:59:59.99999"])
@@ -128,7 +88,7 @@ def test_nanoseconds(start):
     for engine, stored in (("duckdb", frame), ("sqlite", frame.map(pd.Timestamp.isoformat))):
         with connect(engine) as database:
             load(database, stored)
-            assert_agrees(database, model, frame, dialect=engine)
+            assert_agrees(database, model, frame, has_times=True)
 
 
 def test_durations():
@@ -136,7 +96,7 @@ def test_durations():
     model = model_named("DecisionTreeRegressor").fit(frame, np.arange(18))
     with connect("duckdb") as database:
         load(database, frame)
-        assert_agrees(database, model, frame, dialect="duckdb")
+        assert_agrees(database, model, frame, has_times=True)
     with pytest.raises(ValueError, match="SQLite has no type for the durations in column 'wait'"):
         model.to_sql(dialect="sqlite")
 
@@ -148,7 +108,15 @@ def test_a_columns_collation_does_not_merge_categories(engine):
     with connect(engine) as database:
         database.execute("CREATE TABLE t (word TEXT COLLATE NOCASE, position INT)")
         database.execute("INSERT INTO t VALUES ('a', 0), ('A', 1)")
-        assert select(database, model.to_sql()).tolist() == [[0], [1]]
+        assert_agrees(database, model, frame)
+
+
+def test_duckdbs_collation_does_not_drop_accents():
+    frame = pd.DataFrame({"kind": ["rose", "rosé"]})
+    with connect("duckdb") as database:
+        database.execute("CREATE TABLE t (kind TEXT COLLATE NOACCENT, position INT)")
+        database.execute("INSERT INTO t VALUES ('rose', 0), ('rosé', 1)")
+        assert_agrees(database, one_leaf_each(frame["kind"]), frame)
 
 
 @pytest.mark.parametrize("values", [[1.0, 2.0], ["ash", "elm"]])
@@ -168,7 +136,8 @@ def test_sqlite_gives_no_answer_for_stray_text(values):
     model = model_named("DecisionTreeRegressor").fit(pd.DataFrame({"a": values}), [0, 1])
     with connect("sqlite") as database:
         load(database, pd.DataFrame({"a": ["", "n/a"]}))
-        assert select(database, model.to_sql(dialect="sqlite")).tolist() == [[None], [None]]
+        database.execute("INSERT INTO t VALUES (?, 2)", [np.int64(2)])  # which Python stores as a blob
+        assert select(database, model.to_sql(dialect="sqlite")).tolist() == [[None]] * 3
 
 
 def test_refusals():
@@ -195,17 +164,15 @@ def test_refusals():
         forest.fit(np.arange(603)[:, None], np.arange(603) // 3).to_sql()
 
 
-@both_engines
 @pytest.mark.parametrize("ordered", [False, True])
 @pytest.mark.parametrize(
     "numbers", [[4, 6, 8], [0.5, 1.5, 2.0], [0.1, 1 / 3, -1e-7 / 7], np.float32([0.1, 0.2, 1 / 3])], ids=str
 )
-def test_numeric_categories_which_pandas_stores_as_text(engine, ordered, numbers):
+def test_numeric_categories_which_pandas_stores_as_text(database, ordered, numbers):
     frame = pd.DataFrame({"dose": pd.Categorical(numbers, ordered=ordered)})
     model = model_named("DecisionTreeRegressor").fit(frame, [1, 3, 2])
-    with connect(engine) as database:
-        load(database, frame)
-        assert_agrees(database, model, frame)
+    load(database, frame)
+    assert_agrees(database, model, frame)
 
 
 def test_sqlite_gives_no_answer_where_its_text_has_merged_categories():
@@ -214,20 +181,19 @@ def test_sqlite_gives_no_answer_where_its_text_has_merged_categories():
     for stored, expected in ((frame, [[0], [1]]), (frame.astype("category"), [[None], [None]])):
         with connect("sqlite") as database:
             load(database, stored)
-            assert select(database, model.to_sql()).tolist() == expected
+            for dialect in dialects(database):
+                assert select(database, model.to_sql(dialect=dialect)).tolist() == expected
 
 
-@both_engines
 @pytest.mark.parametrize(
     ("fitted", "given"),
     [*RESPELLED.values(), (["ash", "elm", "fir"], [" aSh  ", "eLM"]), (["1", "2", "3+"], [1.0, 2.0, 4.0])],
     ids=[*RESPELLED, "any case and spaces", "text stored as numbers"],
 )
-def test_categories_match_as_in_predict(engine, fitted, given):
+def test_categories_match_as_in_predict(database, fitted, given):
     frame = pd.DataFrame({"kind": given})
-    with connect(engine) as database:
-        load(database, frame)
-        assert_agrees(database, one_leaf_each(fitted), frame)
+    load(database, frame)
+    assert_agrees(database, one_leaf_each(fitted), frame)
 
 
 @both_engines
@@ -238,7 +204,9 @@ def test_handle_unknown_error_gives_no_answer(engine, known, unknown):
     with connect(engine) as database:
         load(database, pd.DataFrame({"kind": [*known, unknown]}))
         assert select(database, model.to_sql())[:, 0].tolist() == [*expected, None]
-        if engine == "duckdb":
+        if engine == "sqlite":
+            assert select(database, model.to_sql(dialect="sqlite"))[:, 0].tolist() == [*expected, None]
+        else:
             with pytest.raises(duckdb.Error, match="Column 'kind' holds a category not seen in fit"):
                 select(database, model.to_sql(dialect="duckdb"))
             database.execute(f"DELETE FROM t WHERE position = {len(known)}")
@@ -259,19 +227,17 @@ def test_size_is_linear_in_ordered_categories():
     assert len(large.to_sql()) / large.get_n_leaves() < 1.3 * len(small.to_sql()) / small.get_n_leaves()
 
 
-@both_engines
 @pytest.mark.parametrize("grades", [np.arange(60)[::-1] / 7, ["a", "A", *(f"g{j}" for j in range(58))]])
 @pytest.mark.parametrize(
     ("kind", "options"),
     [("DecisionTreeRegressor", {"missing": "surrogate"}), ("RandomForestClassifier", {"n_estimators": 2})],
 )
-def test_many_ordered_categories(engine, grades, kind, options):
+def test_many_ordered_categories(database, grades, kind, options):
     model, frame = graded(grades, kind, **options)
     assert "_code0" in model.to_sql()
     frame = pd.concat([frame, frame[:5].assign(grade=grades[0] * 2)], ignore_index=True)
-    with connect(engine) as database:
-        load(database, frame)
-        assert_agrees(database, model, frame)
+    load(database, frame)
+    assert_agrees(database, model, frame)
 
 
 def test_a_tree_on_few_ordered_categories_fits_a_generated_column():
@@ -292,7 +258,7 @@ def test_sqlite_reads_every_iso_offset(clock):
     model = model_named("DecisionTreeRegressor").fit(around, np.arange(len(around)))
     with connect("sqlite") as database:
         load(database, pd.DataFrame({"when": texts}))
-        assert_agrees(database, model, times, dialect="sqlite")
+        assert_agrees(database, model, times, has_times=True)
 
 
 def test_sqlite_gives_no_answer_for_what_is_no_iso_date():
@@ -311,20 +277,19 @@ def test_duckdb_does_not_guess_the_zone_of_a_model_without_one():
     with connect("duckdb") as database:
         database.execute("SET TimeZone = 'Asia/Tokyo'")
         load(database, frame)
-        assert_agrees(database, with_zone, frame, dialect="duckdb")
+        assert_agrees(database, with_zone, frame, has_times=True)
         with pytest.raises(duckdb.Error, match="Column 'when' had no time zone at fit"):
             select(database, without.to_sql(dialect="duckdb"))
         database.execute("""ALTER TABLE t ALTER "when" TYPE TIMESTAMP USING "when" AT TIME ZONE 'UTC'""")
-        assert_agrees(database, without, naive, dialect="duckdb")
+        assert_agrees(database, without, naive, has_times=True)
 
 
-@both_engines
-def test_byte_labels_are_their_text(engine):
+def test_byte_labels_are_their_text(database):
     X = np.array([[0.0], [1.0]])
     model = model_named("DecisionTreeClassifier").fit(X, np.array([b"it's", "ébène".encode()]))
-    with connect(engine) as database:
-        load(database, X)
-        assert select(database, model.to_sql())[:, 0].tolist() == ["it's", "ébène"]
+    load(database, X)
+    for dialect in dialects(database):
+        assert select(database, model.to_sql(dialect=dialect))[:, 0].tolist() == ["it's", "ébène"]
 
 
 def test_dates_as_categories_are_refused():
