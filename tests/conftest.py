@@ -1,6 +1,7 @@
 """Fixtures that run one test body on NumPy, on the CUDA emulator and on a real GPU."""
 
 import contextlib
+import gc
 import importlib
 import os
 import re
@@ -83,6 +84,11 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker(pytest.mark.emulated)
     if not _runs_on_a_card(config):
         items[:] = [item for item in items if not item.get_closest_marker("gpu")]
+
+
+def pytest_collection_finish():
+    """The modules and tests live until the end, so the garbage collector need not search them again."""
+    gc.freeze()
 
 
 def _skip_for_an_absent_library(report, path):

@@ -15,12 +15,15 @@ CACHE = HERE.parents[1] / ".emulator_cache"
 _SOURCES = ("compiler.py", "instructions.py", "ptx.py", "kernel.h", "scheduler.h", "runtime.cpp")
 _KERNEL_OPTIONS = (
     "-xc",
-    "-O1",
+    "-Og",  # compiles faster than -O1, and runs as fast, since the time goes to the runtime's checks
     "-w",
     "-fwrapv",
     "-fno-strict-aliasing",
     "-ffp-contract=off",
     "-fno-math-errno",
+    # Linking is much of a small kernel's cost, and the process has already loaded the standard libraries.
+    "-nostdlib",
+    "-fno-use-linker-plugin",
 )
 _RUNTIME_OPTIONS = ("-xc++", "-O2", "-fno-semantic-interposition", "-fcf-protection=none")
 
@@ -73,7 +76,7 @@ def _library(key, write_source, options, mode=ctypes.RTLD_LOCAL):
         CACHE.mkdir(exist_ok=True)
         with tempfile.TemporaryDirectory(dir=CACHE) as folder:
             draft = Path(folder, path.name)
-            command = ["g++", *options, "-pipe", "-shared", "-fPIC", "-I", HERE, "-", "-o", draft]
+            command = ["g++", *options, "-pipe", "-shared", "-fPIC", "-I", HERE, "-", "-lgcc", "-o", draft]
             subprocess.run(command, input=write_source(), text=True, check=True)
             draft.replace(path)  # in one step, so that another test process never loads half a file
     return ctypes.PyDLL(path, mode)
