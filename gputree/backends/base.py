@@ -235,12 +235,12 @@ class PredictPasses(ABC):
         Where ``start`` is several widths long, the roots take turns over its parts.
         """
 
+    @abstractmethod
     def shapley_sums(self, router: Router, game: Game, X: Array, report: Callable[[float], None]) -> Integers:
         """The sums of the game's terms, in shape (lines, width, rows).
 
         A device that works in steps tells ``report`` the share that is done.
         """
-        raise NotImplementedError
 
 
 class Backend(Memory, Scheduler, FitPasses, PredictPasses):

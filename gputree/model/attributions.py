@@ -41,6 +41,8 @@ class Nodes(NamedTuple):
     """What the game adds to each node of the router. All but ``values`` have the shape (nodes,)."""
 
     depths: Integers
+    n_splits: Integers
+    """The number of splits in the node's subtree, its own included."""
     parents: Integers
     """-1 at a root."""
     earlier: Integers
@@ -72,6 +74,11 @@ class Game:
     """Whether only the second of two classes is worked out, as the first one's values are their negatives."""
     expected: Floats
     """(outputs,): the worth of the empty set."""
+
+    @property
+    def width(self) -> int:
+        """The number of outputs that each tree's terms are worked out for."""
+        return len(self.units)
 
     @property
     def n_steps(self) -> int:
@@ -138,7 +145,8 @@ def _lay_out(ensemble: Ensemble) -> Game:
 
     features = np.unique(feature[splits])
     lines = features.searchsorted(feature) * n_scores + tree_of % n_scores
-    nodes = Nodes(depths, parents, earlier, left_shares, covers, lines, (values / units).T.copy())
+    n_splits = np.concatenate([(tree.subtree_ends - np.arange(tree.node_count)) // 2 for tree in trees])
+    nodes = Nodes(depths, n_splits, parents, earlier, left_shares, covers, lines, (values / units).T.copy())
     points, weights = roots_sh_legendre(n_points_for(int(n_columns.max())))
     return Game(nodes, points, weights, features, len(features) * n_scores, units, is_mirrored, expected)
 

@@ -2,11 +2,11 @@
 
 from gputree.backends.base import MAX_SLOTS, Backend
 from gputree.backends.cuda.fitting import CudaFitPasses
-from gputree.backends.cuda.traverse import CudaPredictPasses
+from gputree.backends.cuda.shapley import CudaShapleyPass
 from gputree.backends.tuning import Tuning
 
 
-class CudaBackend(CudaFitPasses, CudaPredictPasses, Backend):
+class CudaBackend(CudaFitPasses, CudaShapleyPass, Backend):
     tuning = Tuning(
         waits_are_free=False,
         uses_host_memory=False,

@@ -38,6 +38,7 @@ VARIANTS = {
         "running_sums",
         *(f"spread<{w}>" for w in WORDS.values()),
     ],
+    "shapley.cu": [f"shapley<{real}>" for real in _REALS],
     "sort.cu": ["segment_keys", "make_cells"],
     "sum_missing.cu": ["sum_missing"],
     "traverse.cu": [f"{name}<{real}>" for name in ("traverse", "find_sides") for real in _REALS],

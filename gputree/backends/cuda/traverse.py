@@ -29,23 +29,15 @@ def router_struct(rules: Rules, children: Integers | None = None, roots: Integer
 
 
 class CudaPredictPasses(CudaMemory, PredictPasses):
-    def _upload(self, router: Router) -> Struct:
-        rules = replace(router.rules, agreement=router.rules.agreement[:0]).convert(self.put)
-        return router_struct(rules, self.put(router.children), self.put(router.roots))
+    def _uploaded(self, router: Router) -> Struct:
+        if (key := (self.xp, self.index)) not in router.prepared:
+            rules = replace(router.rules, agreement=router.rules.agreement[:0]).convert(self.put)
+            router.prepared[key] = router_struct(rules, self.put(router.children), self.put(router.roots))
+        return router.prepared[key]
 
     def _traverse(self, router: Router, X: Array, n_parts: int, out: Struct) -> None:
-        if (self.xp, self.index) not in router.prepared:
-            router.prepared[self.xp, self.index] = self._upload(router)
         n_blocks = blocks(len(X) * n_parts, THREADS)
-        launch(
-            self.xp,
-            f"traverse<{c_type(X)}>",
-            n_blocks,
-            matrix(X),
-            router.prepared[self.xp, self.index],
-            n_parts,
-            out,
-        )
+        launch(self.xp, f"traverse<{c_type(X)}>", n_blocks, matrix(X), self._uploaded(router), n_parts, out)
 
     def leaves(self, router: Router, X: Array) -> Integers:
         leaves = self.xp.empty((len(X), len(router.roots)), dtype=np.int64)

@@ -48,12 +48,16 @@ class Sweep:
         self._earlier_sides = np.where(earlier < 0, 2 * len(splits), side)
         self._left_shares = nodes.left_shares[splits, None]
 
-    def chances(self) -> tuple[Floats, Floats]:
-        """Each split's ``known`` and ``slope``, in shape (points, splits, 1). No row changes them."""
-        t, weights = self.game.points[:, None, None], self.game.weights[:, None, None]
-        covers = self.game.nodes.covers[self.splits, None]
+        t, covers = game.points[:, None, None], nodes.covers[splits, None]
         inverse = 1.0 / (t + covers * (1.0 - t))
-        return t * inverse, weights * covers * inverse * inverse
+        self._known, self._slopes = t * inverse, game.weights[:, None, None] * covers * inverse * inverse
+
+    def leaf_worths(self, n_rows: int) -> Floats:
+        """Room for the worths (width, points, splits + tips, rows), with those of the leaves filled in."""
+        game, n_splits = self.game, len(self.splits)
+        worths = np.empty((game.width, len(game.points), n_splits + len(self.tips), n_rows))
+        worths[:, :, n_splits:] = game.nodes.values[:, None, self.tips, None]
+        return worths
 
     def _pulls(self, goes_left: Mask) -> Floats:
         n_splits = len(self.splits)
@@ -65,12 +69,12 @@ class Sweep:
         pulls *= sides[0] | sides[1]
         return pulls
 
-    def run(self, chances: tuple[Floats, Floats], goes_left: Mask, worths: Floats) -> Integers:
+    def run(self, goes_left: Mask, worths: Floats) -> Integers:
         """The terms (splits, width, rows), from the rows' sides (splits, rows).
 
         ``worths`` is (width, points, splits + tips, rows). It holds the tips', and is given the splits'.
         """
-        (known, slopes), pulls = chances, self._pulls(goes_left)
+        known, slopes, pulls = self._known, self._slopes, self._pulls(goes_left)
         width, n_points, _, n_rows = worths.shape
         lefts, reaches = [], [np.ones((n_points, self.levels[0].stop, n_rows))]
         for level, below in zip(self.levels, [*self.levels[1:], None], strict=True):
