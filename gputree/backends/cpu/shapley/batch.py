@@ -29,7 +29,10 @@ class TreeBatch:
         if self.tables:
             self._table_adder = self._adder(self.tables.splits)
         if self.sweep:
-            self._sweep_adder, self._swept = self._adder(self.sweep.splits), splits.searchsorted(self.sweep.splits)
+            self._sweep_adder, self._swept = (
+                self._adder(self.sweep.splits),
+                splits.searchsorted(self.sweep.splits),
+            )
         if self.sweep and self.tables:
             self._hanging = np.flatnonzero(game.nodes.depths[self.tables.roots])
             self._tips = len(crown) + self.sweep.tips.searchsorted(self.tables.roots[self._hanging])
