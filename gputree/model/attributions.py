@@ -67,6 +67,7 @@ class Game:
     """(points,): those of the quadrature."""
     features: Integers
     """The columns that some split uses. The others get zeros."""
+    n_splits: int
     n_lines: int
     units: Floats
     """(width,): what 1 stands for in the sums."""
@@ -148,7 +149,8 @@ def _lay_out(ensemble: Ensemble) -> Game:
     n_splits = np.concatenate([(tree.subtree_ends - np.arange(tree.node_count)) // 2 for tree in trees])
     nodes = Nodes(depths, n_splits, parents, earlier, left_shares, covers, lines, (values / units).T.copy())
     points, weights = roots_sh_legendre(n_points_for(int(n_columns.max())))
-    return Game(nodes, points, weights, features, len(features) * n_scores, units, is_mirrored, expected)
+    n_lines = len(features) * n_scores
+    return Game(nodes, points, weights, features, len(splits), n_lines, units, is_mirrored, expected)
 
 
 def _left_shares(ensemble: Ensemble) -> Floats:

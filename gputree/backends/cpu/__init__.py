@@ -176,4 +176,4 @@ class CpuBackend(Backend):
         return traverse.accumulate(self, router, values, X, start)
 
     def shapley_sums(self, router: Router, game: Game, X: Array, report: Callable[[float], None]) -> Integers:
-        return shapley.shapley_sums(self, router, game, X, report)
+        return shapley.ShapleySums(self, router, game, X, report).run()

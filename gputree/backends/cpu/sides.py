@@ -18,6 +18,13 @@ _THREAD_SLOTS = 2**16
 """Fewer rows than this are not worth sharing among threads."""
 
 
+def rounded_down(thresholds: Floats, dtype: np.dtype) -> Array:
+    """Thresholds of this type that keep ``x <= threshold`` for every x of this type."""
+    with np.errstate(over="ignore"):
+        nearest = thresholds.astype(dtype)
+    return np.where(nearest > thresholds, np.nextafter(nearest, dtype.type(-np.inf)), nearest)
+
+
 class SideTable(NamedTuple):
     """The sides that a threshold cannot decide. From its ``start``, a node has an entry for each code under
     its ``width``, and then one for all other codes and missing values. A numeric node's width is 0.
@@ -41,6 +48,10 @@ class SideTable(NamedTuple):
         start, goes_left = ends - width - 1, rules.missing_left.repeat(width + 1)
         goes_left[start.take(node) + code] = rules.category_left
         return cls(start, width.astype(np.float64), goes_left)
+
+    def of_node(self, node: int) -> Mask:
+        """One node's entries."""
+        return self.goes_left[self.start[node] :][: int(self.width[node]) + 1]
 
     def look_up(self, nodes: Integers | slice, x: Array) -> Mask:
         """Whether these values go left, each in its node, or all in a slice of one node."""

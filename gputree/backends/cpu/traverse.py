@@ -7,7 +7,7 @@ import numpy as np
 
 from gputree.backends.base import Backend, even_slices
 from gputree.backends.cpu.columns import flattened
-from gputree.backends.cpu.sides import SideTable
+from gputree.backends.cpu.sides import SideTable, rounded_down
 from gputree.model.router import Router
 from gputree.typing import Array, Floats, Integers, Mask
 
@@ -37,10 +37,7 @@ def _steps(router: Router, dtype: np.dtype) -> _Steps:
         state_of[node] = np.arange(len(node))
         link = (state_of.take(router.children[:, 0]) << 32 | np.maximum(feature, 0)).take(node)
         exact = np.where(feature >= 0, router.rules.threshold[0], np.inf).take(node)
-        with np.errstate(over="ignore"):
-            threshold = exact.astype(dtype)
-        # Rounding down keeps ``x <= threshold`` for every x of this type.
-        threshold = np.where(threshold > exact, np.nextafter(threshold, dtype.type(-np.inf)), threshold)
+        threshold = rounded_down(exact, dtype)
         router.prepared[dtype] = _Steps(
             node, link, threshold, feature.take(node) >= 0, SideTable.of(router.rules, _WALKERS)
         )

@@ -8,6 +8,7 @@ import numpy as np
 
 from gputree.backends.base import Backend, even_slices
 from gputree.backends.cpu.shapley.batch import TreeBatch
+from gputree.backends.cpu.shapley.kinds import LEAST_ROWS, Kinds, few_kinds
 from gputree.backends.cpu.shapley.sides import RowSides
 from gputree.backends.cpu.shapley.tables import best_bits
 from gputree.model.attributions import Game
@@ -15,41 +16,85 @@ from gputree.model.router import Router
 from gputree.typing import Array, Integers
 
 _BLOCK_STEPS = 2**19
+"""The work of one block, if its temporaries are to stay near the cache."""
+_MOST_BLOCK_STEPS = 2**21
+"""A step holds about 20 bytes until its block is done."""
+_WANTED_ROWS, _FEW_ROWS = 64, 6
+"""NumPy's inner loops run along a block's rows. With very few, a single row's loops along splits are quicker."""
 _LEAST_BATCH_NODES = 2**9
-_LEAST_ROWS = 8
 
 
 def _batches(router: Router, game: Game, n_rows: int) -> list[slice]:
-    """Runs of nodes that hold whole trees. Few rows take many trees at a time."""
+    """Runs of trees. Few rows take many trees at a time."""
     size = max(_LEAST_BATCH_NODES, 2 * _BLOCK_STEPS // (n_rows * game.width * len(game.points)))
-    firsts = router.roots[np.unique(router.roots // size, return_index=True)[1]]
-    return [slice(*ends) for ends in pairwise([*firsts.tolist(), len(router.children)])]
+    firsts = np.flatnonzero(np.diff(router.roots // size, prepend=-1))
+    return [slice(*ends) for ends in pairwise([*firsts.tolist(), len(router.roots)])]
 
 
-def shapley_sums(
-    backend: Backend, router: Router, game: Game, X: Array, report: Callable[[float], None]
-) -> Integers:
-    sums, lock, done = np.zeros((game.n_lines, game.width, len(X)), dtype=np.int64), Lock(), 0
-    sides, batches = RowSides(backend, router, game.features, X), _batches(router, game, len(X))
-    shares_batches = len(batches) > 1 and len(batches) >= 4 * backend.n_threads
+def _blocks(n_rows: int, n_steps: int) -> list[slice]:
+    size = max(_BLOCK_STEPS // n_steps, min(_WANTED_ROWS, _MOST_BLOCK_STEPS // n_steps))
+    return even_slices(n_rows, size if min(size, n_rows) >= _FEW_ROWS else 1)
 
-    def add_batch(nodes: slice) -> None:
-        splits = nodes.start + np.flatnonzero(router.rules.feature[0, nodes] >= 0)
-        if not splits.size:
-            return
-        batch = TreeBatch(router, game, splits, best_bits(game, splits, len(X)))
 
-        def add_block(rows: slice) -> None:
-            nonlocal done
-            own = batch.sums(sides.at(splits, rows))
-            with lock:
-                sums[batch.lines, :, rows] += own
-                done += (nodes.stop - nodes.start) * (rows.stop - rows.start)
-                report(done / (len(router.children) * len(X)))
+class ShapleySums:
+    """Adds up the terms of all trees for one X."""
 
-        n_rows = _BLOCK_STEPS // batch.n_steps
-        blocks = even_slices(len(X), n_rows if min(n_rows, len(X)) >= _LEAST_ROWS else 1)
-        list((map if shares_batches else backend.map)(add_block, blocks))
+    def __init__(
+        self, backend: Backend, router: Router, game: Game, X: Array, report: Callable[[float], None]
+    ) -> None:
+        self.backend, self.router, self.game, self.report = backend, router, game, report
+        self.sides, self.n_rows = RowSides(backend, router, game.features, X), len(X)
+        self.sums = np.zeros((game.n_lines, game.width, len(X)), dtype=np.int64)
+        self.batches = _batches(router, game, len(X))
+        self.shares_batches = len(self.batches) > 1 and len(self.batches) >= 4 * backend.n_threads
+        self.lock, self.n_done = Lock(), 0
 
-    list((backend.map if shares_batches else map)(add_batch, batches))
-    return sums
+    def run(self) -> Integers:
+        list((self.backend.map if self.shares_batches else map)(self._add_trees, self.batches))
+        return self.sums
+
+    def _add_trees(self, trees: slice) -> None:
+        roots, n_splits = self.router.roots[trees], self.game.nodes.n_splits
+        splits = roots[0] + np.flatnonzero(n_splits[roots[0] : roots[-1] + 2 * n_splits[roots[-1]]])
+        if self.n_rows >= LEAST_ROWS:
+            is_left_over = np.ones(len(splits), dtype=bool)
+            for first, count in zip(splits.searchsorted(roots), n_splits[roots], strict=True):
+                if kinds := few_kinds(self.sides, own := splits[first : first + count], self.n_rows):
+                    self._add_kinds(own, kinds)
+                    is_left_over[first : first + count] = False
+            splits = splits[is_left_over]
+        if splits.size:
+            self._add_rows(splits)
+
+    def _add_rows(self, splits: Integers) -> None:
+        batch = self._batch(splits, self.n_rows)
+        self._each_block(
+            batch, self.n_rows, lambda rows: self._add(batch, rows, batch.sums(self.sides.at(splits, rows)))
+        )
+
+    def _add_kinds(self, splits: Integers, kinds: Kinds) -> None:
+        batch = self._batch(splits, len(kinds.examples))
+        parts = self._each_block(
+            batch, len(kinds.examples), lambda part: batch.sums(self.sides.at(splits, kinds.examples[part]))
+        )
+        sums = np.concatenate(parts, axis=2)
+        for rows in even_slices(self.n_rows, _BLOCK_STEPS // sums[:, :, 0].size):
+            self._add(batch, rows, sums.take(kinds.of_rows[rows], axis=2, mode="wrap"))
+
+    def _batch(self, splits: Integers, n_rows: int) -> TreeBatch:
+        """One that holds the whole model is kept, since a few rows take less time than making it."""
+        n_bits = best_bits(self.game, splits, n_rows)
+        if n_bits or len(splits) < self.game.n_splits:
+            return TreeBatch(self.router, self.game, splits, n_bits)
+        if TreeBatch not in self.router.prepared:
+            self.router.prepared[TreeBatch] = TreeBatch(self.router, self.game, splits, 0)
+        return self.router.prepared[TreeBatch]
+
+    def _each_block(self, batch: TreeBatch, n_rows: int, work: Callable[[slice], object]) -> list:
+        return list((map if self.shares_batches else self.backend.map)(work, _blocks(n_rows, batch.n_steps)))
+
+    def _add(self, batch: TreeBatch, rows: slice, sums: Integers) -> None:
+        with self.lock:
+            self.sums[batch.lines, :, rows] += sums
+            self.n_done += len(batch.splits) * (rows.stop - rows.start)
+            self.report(self.n_done / (self.game.n_splits * self.n_rows))

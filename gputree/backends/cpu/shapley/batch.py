@@ -21,25 +21,21 @@ class TreeBatch:
     """
 
     def __init__(self, router: Router, game: Game, splits: Integers, n_bits: int) -> None:
-        self.game, self.splits, self.lines = game, splits, np.unique(game.nodes.lines[splits])
+        self.game, self.splits = game, splits
+        self.lines = np.flatnonzero(np.bincount(game.nodes.lines[splits]))
         self.tables = Tables(router, game, splits, n_bits) if n_bits else None
         crown = self.tables.crown if self.tables else splits
         self.sweep = Sweep(router, game, crown) if crown.size else None
         self.n_steps = game.width * (len(crown) * len(game.points) + (len(splits) - len(crown)) // 2 + 1)
         if self.tables:
-            self._table_adder = self._adder(self.tables.splits)
+            self._table_adder = self._adder(self.tables.lines)
         if self.sweep:
-            self._sweep_adder, self._swept = (
-                self._adder(self.sweep.splits),
-                splits.searchsorted(self.sweep.splits),
-            )
-        if self.sweep and self.tables:
-            self._hanging = np.flatnonzero(game.nodes.depths[self.tables.roots])
-            self._tips = len(crown) + self.sweep.tips.searchsorted(self.tables.roots[self._hanging])
+            self._sweep_adder = self._adder(game.nodes.lines[self.sweep.splits])
+            self._swept = splits.searchsorted(self.sweep.splits)
 
-    def _adder(self, splits: Integers) -> csc_array:
-        """The matrix (lines, splits) that adds up each line's terms."""
-        places, count = self.lines.searchsorted(self.game.nodes.lines[splits]), len(splits)
+    def _adder(self, lines: Integers) -> csc_array:
+        """The matrix that adds up terms, which go to these lines, into the batch's own lines."""
+        places, count = self.lines.searchsorted(lines), len(lines)
         return csc_array((np.ones(count, np.int64), places, np.arange(count + 1)), (len(self.lines), count))
 
     def sums(self, goes_left: Mask) -> Integers:
@@ -48,11 +44,9 @@ class TreeBatch:
         sums = np.zeros((len(self.lines), self.game.width * n_rows), dtype=np.int64)
         if tables:
             patterns = tables.patterns(goes_left)
-            sums += self._table_adder @ tables.terms(patterns).reshape(len(tables.splits), -1)
+            sums += self._table_adder @ tables.terms(patterns).reshape(len(tables.lines), -1)
         if sweep:
-            worths = sweep.leaf_worths(n_rows)
-            if tables:
-                worths[:, :, self._tips] = tables.worths(patterns)[:, :, self._hanging]
+            worths = tables.worths(patterns, sweep.tips) if tables else sweep.leaf_worths
             terms = sweep.run(goes_left.take(self._swept, axis=0), worths)
             sums += self._sweep_adder @ terms.reshape(len(sweep.splits), -1)
         return sums.reshape(len(self.lines), -1, n_rows)

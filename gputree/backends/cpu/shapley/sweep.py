@@ -3,12 +3,29 @@
 from __future__ import annotations
 
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from gputree.model.attributions import Game
 from gputree.model.router import Router
 from gputree.typing import Floats, Integers, Mask
+
+
+class _Layer(NamedTuple):
+    """The splits of one depth, and how they hang together with those of the next."""
+
+    splits: slice
+    tips: slice
+    """Those among the children."""
+    children: Integers
+    """(2, splits): each child's place in a list of the next layer's splits and then this one's tips."""
+    onward: Integers
+    """(next layer's splits,): the place of each in the flattened ``children``."""
+
+
+def _runs(counts: Integers) -> list[slice]:
+    return [slice(*ends) for ends in pairwise([0, *counts.cumsum().tolist()])]
 
 
 class Sweep:
@@ -19,29 +36,20 @@ class Sweep:
     Attributes
     ----------
     splits : (splits,), the router's numbers.
-    tips : (tips,), the children that are not among the splits. Their worths are given.
+    tips : (tips,), the children that are not among the splits.
+    leaf_worths : (width, 1, tips, 1), right for the tips that are leaves.
     """
 
     def __init__(self, router: Router, game: Game, splits: Integers) -> None:
-        nodes, self.game = game.nodes, game
+        nodes, first = game.nodes, splits[0]
         self.splits = splits = splits[nodes.depths[splits].argsort(kind="stable")]
-        counts = np.bincount(nodes.depths[splits])
-        self.levels = [slice(*ends) for ends in pairwise([0, *counts.cumsum().tolist()])]
-
-        children, first = router.children[splits].T, splits.min()
+        children = router.children.take(splits, axis=0)
         place = np.full(children.max() + 1 - first, -1)
         place[splits - first] = np.arange(len(splits))
-        self.tips = np.sort(children[place[children - first] < 0])
-        place[self.tips - first] = len(splits) + np.arange(len(self.tips))
-        self._children = place[children - first]
+        self._layers, self.tips = _layers(nodes.depths[splits], children, place[children - first])
+        self.leaf_worths = nodes.values[:, None, self.tips, None]
 
-        # A level's sides are numbered left ones first. Each split of the next level hangs from one of them.
-        parents, depths = np.maximum(nodes.parents[splits], first), nodes.depths[splits]
-        is_right = splits == router.children[parents, 1]
-        self._sides = place[parents - first] - (counts.cumsum() - counts)[depths - 1]
-        self._sides += is_right * counts[depths - 1]
-
-        # The same for all levels at once, with a last entry that stands for no earlier split.
+        # The sides of all splits are numbered left ones first. A last one stands for no earlier split.
         earlier = nodes.earlier[splits]
         is_right = splits >= router.children[earlier, 1]
         side = place[np.maximum(earlier - first, 0)] + is_right * len(splits)
@@ -52,49 +60,76 @@ class Sweep:
         inverse = 1.0 / (t + covers * (1.0 - t))
         self._known, self._slopes = t * inverse, game.weights[:, None, None] * covers * inverse * inverse
 
-    def leaf_worths(self, n_rows: int) -> Floats:
-        """Room for the worths (width, points, splits + tips, rows), with those of the leaves filled in."""
-        game, n_splits = self.game, len(self.splits)
-        worths = np.empty((game.width, len(game.points), n_splits + len(self.tips), n_rows))
-        worths[:, :, n_splits:] = game.nodes.values[:, None, self.tips, None]
-        return worths
-
     def _pulls(self, goes_left: Mask) -> Floats:
-        n_splits = len(self.splits)
         follows = np.concatenate([goes_left, ~goes_left, np.ones_like(goes_left[:1])])
-        sides = follows[:-1].reshape(2, n_splits, -1)
-        for level in self.levels[1:]:
-            sides[:, level] &= follows.take(self._earlier_sides[level], axis=0)
+        sides = follows[:-1].reshape(2, len(self.splits), -1)
+        for layer in self._layers[1:]:
+            sides[:, layer.splits] &= follows.take(self._earlier_sides[layer.splits], axis=0)
         pulls = goes_left - self._left_shares
         pulls *= sides[0] | sides[1]
         return pulls
 
-    def run(self, goes_left: Mask, worths: Floats) -> Integers:
+    def _descend(self, pulls: Floats) -> list[tuple[Floats, Floats]]:
+        """For each layer, ``left`` and ``reach * slope``, in shape (points, splits, rows)."""
+        n_points, n_rows, noted = len(self._known), pulls.shape[1], []
+        reach = np.ones((n_points, self._layers[0].splits.stop, n_rows))
+        for splits, _, _, onward in self._layers:
+            left = self._known[:, splits] * pulls[splits]
+            left += self._left_shares[splits]
+            sides = np.empty((n_points, 2, *reach.shape[1:]))
+            if onward.size:
+                np.subtract(reach, np.multiply(reach, left, out=sides[:, 0]), out=sides[:, 1])
+            reach *= self._slopes[:, splits]
+            noted.append((left, reach))
+            reach = sides.reshape(n_points, -1, n_rows).take(onward, axis=1)
+        return noted
+
+    def run(self, goes_left: Mask, tip_worths: Floats, split_worths: Floats | None = None) -> Integers:
         """The terms (splits, width, rows), from the rows' sides (splits, rows).
 
-        ``worths`` is (width, points, splits + tips, rows). It holds the tips', and is given the splits'.
+        Worths have the shape (width, points, nodes, rows). ``split_worths`` is filled in, if it is given.
         """
-        known, slopes, pulls = self._known, self._slopes, self._pulls(goes_left)
-        width, n_points, _, n_rows = worths.shape
-        lefts, reaches = [], [np.ones((n_points, self.levels[0].stop, n_rows))]
-        for level, below in zip(self.levels, [*self.levels[1:], None], strict=True):
-            left, reach = known[:, level] * pulls[level], reaches[-1]
-            left += self._left_shares[level]
-            lefts.append(left)
-            if below:
-                sides = np.empty((n_points, 2, *reach.shape[1:]))
-                np.subtract(reach, np.multiply(reach, left, out=sides[:, 0]), out=sides[:, 1])
-                reaches.append(sides.reshape(n_points, -1, n_rows).take(self._sides[below], axis=1))
-            reach *= slopes[:, level]
-
+        pulls = self._pulls(goes_left)
+        noted, width, n_points, n_rows = self._descend(pulls), len(tip_worths), len(self._known), len(pulls.T)
         terms = np.empty((width, len(self.splits), n_rows))
-        for level in reversed(self.levels):
-            gap, right = (worths.take(own[level], axis=2) for own in self._children)
+
+        def room_for(n_splits: int, tips: slice) -> Floats:
+            worths = np.empty((width, n_points, n_splits + tips.stop - tips.start, n_rows))
+            worths[:, :, n_splits:] = tip_worths[:, :, tips]
+            return worths
+
+        worths = tip_worths[:, :, self._layers[-1].tips]
+        for depth, (splits, _, children, _) in reversed(list(enumerate(self._layers))):
+            (left, scale), count = noted.pop(), splits.stop - splits.start
+            gap, right = worths.take(children[0], axis=2), worths.take(children[1], axis=2)
             gap -= right
-            np.add(right, lefts.pop() * gap, out=worths[:, :, level])
-            gap *= reaches.pop()
-            total = gap[:, 0]
+            if depth or split_worths is not None:
+                worths = room_for(count, self._layers[depth - 1].tips if depth else slice(0, 0))
+                own = np.multiply(left, gap, out=worths[:, :, :count])
+                own += right
+                if split_worths is not None:
+                    split_worths[:, :, splits] = own
+            # Between the deepest leaves, all points and rows share one gap.
+            products = np.multiply(gap, scale, out=gap if gap.shape[1:] == scale.shape else None)
+            total = products[:, 0]
             for point in range(1, n_points):  # ``sum`` would choose its order by the arrays' shapes
-                total += gap[:, point]
-            np.multiply(total, pulls[level], out=terms[:, level])
+                total += products[:, point]
+            np.multiply(total, pulls[splits], out=terms[:, splits])
         return np.rint(terms, out=terms).transpose(1, 0, 2).astype(np.int64, order="C")
+
+
+def _layers(depths: Integers, children: Integers, places: Integers) -> tuple[list[_Layer], Integers]:
+    """The layers and the tips. ``places`` (splits, 2) has each child's place among the splits, or -1."""
+    is_tip, counts = places < 0, np.bincount(depths)
+    n_below = np.append(counts[1:], 0)
+    n_tips = 2 * counts - n_below
+    # Within a depth, splits are in the order of their parents. So are the tips.
+    tip_places = is_tip.cumsum().reshape(-1, 2) - 1 + (n_below + n_tips - n_tips.cumsum())[depths, None]
+    own_places = np.where(is_tip, tip_places, places - counts.cumsum()[depths, None]).T.copy()
+    parents, sides = np.divmod(np.flatnonzero(~is_tip), 2)
+    onward = parents - (counts.cumsum() - counts)[depths[parents]] + sides * counts[depths[parents]]
+    layers = [
+        _Layer(splits, tips, own_places[:, splits], onward[below])
+        for splits, tips, below in zip(_runs(counts), _runs(n_tips), _runs(n_below), strict=True)
+    ]
+    return layers, children[is_tip]

@@ -9,6 +9,7 @@ very bits that a whole sweep would give it.
 from __future__ import annotations
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from gputree.backends.cpu.shapley.sweep import Sweep
 from gputree.model.attributions import Game
@@ -45,6 +46,7 @@ class Tables:
     crown : the splits above the subtrees.
     splits : those in the subtrees.
     roots : the subtrees' own, ascending.
+    lines : for each table of terms, the game's line that it adds to.
     """
 
     def __init__(self, router: Router, game: Game, splits: Integers, n_bits: int) -> None:
@@ -71,10 +73,26 @@ class Tables:
         whole = Sweep(router, game, splits)
         order = splits.searchsorted(whole.splits)
         goes_left = (np.arange(n_patterns) >> bits[order, None] & 1).astype(bool)
-        worths = whole.leaf_worths(n_patterns)
-        terms, place = whole.run(goes_left, worths), order.argsort()
-        self._terms = terms.take(place[is_tabled], axis=0)
-        self._worths = worths.take(place[is_tabled][is_root], axis=2)
+        worths = np.empty((game.width, len(game.points), len(splits), n_patterns))
+        terms, place = whole.run(goes_left, whole.leaf_worths, worths), order.argsort()
+        self._add_up_by_line(game, terms, place[is_tabled])
+
+        # Each subtree's worths for all patterns, and then one worth for each leaf that hangs from the crown.
+        children = router.children[self.crown].ravel()
+        self._leaves = np.sort(children[nodes.n_splits[children] == 0])
+        shape = game.width, len(game.points)
+        of_subtrees = worths.take(place[is_tabled][is_root], axis=2).reshape(*shape, -1)
+        of_leaves = np.broadcast_to(nodes.values[:, None, self._leaves], (*shape, len(self._leaves)))
+        self._worths, self._n_patterns = np.concatenate([of_subtrees, of_leaves], axis=2), n_patterns
+
+    def _add_up_by_line(self, game: Game, terms: Integers, places: Integers) -> None:
+        """Splits of one subtree on one column need only one table between them."""
+        pairs, pair_of = np.unique(
+            self._subtree_of * game.n_lines + game.nodes.lines[self.splits], return_inverse=True
+        )
+        self._subtrees, self.lines = np.divmod(pairs, game.n_lines)
+        adder = csr_array((np.ones_like(places), (pair_of, places)), (len(pairs), len(terms)))
+        self._terms = (adder @ terms.reshape(len(terms), -1)).reshape(len(pairs), *terms.shape[1:])
 
     def patterns(self, goes_left: Mask) -> Integers:
         """Each subtree's pattern (subtrees, rows), from the sides (splits, rows) in the whole trees."""
@@ -86,13 +104,15 @@ class Tables:
         return patterns.astype(np.int64)
 
     def terms(self, patterns: Integers) -> Integers:
-        """In shape (splits, width, rows)."""
-        n_splits, width, n_patterns = self._terms.shape
-        starts = n_patterns * np.arange(n_splits * width).reshape(n_splits, width, 1)
-        return self._terms.take(patterns[self._subtree_of, None] + starts, mode="wrap")
+        """What goes to each of ``lines``, in shape (tables, width, rows)."""
+        n_tables, width, n_patterns = self._terms.shape
+        starts = n_patterns * np.arange(n_tables * width).reshape(n_tables, width, 1)
+        return self._terms.take(patterns[self._subtrees, None] + starts, mode="wrap")
 
-    def worths(self, patterns: Integers) -> Floats:
-        """In shape (width, points, subtrees, rows)."""
-        width, n_points, n_subtrees, n_patterns = self._worths.shape
-        index = patterns + n_patterns * np.arange(n_subtrees)[:, None]
-        return self._worths.reshape(width, n_points, -1).take(index, axis=2, mode="wrap")
+    def worths(self, patterns: Integers, tips: Integers) -> Floats:
+        """Those of the crown's tips, in shape (width, points, tips, rows)."""
+        subtrees = self.roots[:-1].searchsorted(tips)
+        index = patterns[subtrees] + self._n_patterns * subtrees[:, None]
+        leaves = np.flatnonzero(self.roots[subtrees] != tips)
+        index[leaves] = self._n_patterns * len(self.roots) + self._leaves.searchsorted(tips[leaves, None])
+        return self._worths.take(index, axis=2, mode="wrap")
