@@ -15,6 +15,7 @@ TITLES = {
     "tree_fit": "Fitting a tree",
     "tree_use": "Using a tree",
     "ensembles": "Forests and boosting",
+    "shap": "SHAP values",
     "sparse": "Sparse matrices",
     "scores": "Held-out scores",
     "gpu": "On the GPU",

@@ -18,7 +18,7 @@ from gputree.backends.devices import open_gpu
 PYTEST = [sys.executable, "-m", "pytest", "-q", "-pno:cacheprovider"]
 SMALL_FITS = [sys.executable, "-m", "benchmarks.gpu.small_fits"]
 MAIN_JOB = "tests/test_main_job.py"
-BENCHMARKS = ["tree", "frame", "boosting", "forest", "crossover", "predict"]
+BENCHMARKS = ["tree", "frame", "boosting", "forest", "crossover", "predict", "shap"]
 
 
 def checks():

@@ -27,7 +27,9 @@ def fit_all():
         (gputree.GradientBoostingRegressor(n_estimators=2, **options), X, y),
         (gputree.RandomForestClassifier(n_estimators=2, max_bins=16, **options), X, classes(y, 2)),
     ]:
-        model.fit(*data).predict(cupy.asarray(data[0]))
+        rows = cupy.asarray(data[0])
+        model.fit(*data).predict(rows)
+        model.shap_values(rows[:70])
 
 
 def time_first_fit():

@@ -1,7 +1,9 @@
 """Timings on the GPU, beside XGBoost's. GPUTREE_BENCHMARK_SCALE shrinks the rows for a small card."""
 
 import os
+from functools import partial
 
+import numpy as np
 import pytest
 
 import gputree
@@ -106,3 +108,28 @@ def test_forest(timed_fit, contender, cupy):
             n_estimators=100, max_depth=30, subsample=0.632, colsample_bynode=7 / 54, **XGBOOST_GPU
         )
     timed_fit("7 classes, forest of 100 trees of depth 30", model, X, y, rounds=2 if contender == OURS else 1)
+
+
+@contenders(OURS, XGBOOST)
+@pytest.mark.parametrize(("n_trees", "depth", "n_rows"), [(100, 6, 10**6), (10, 14, 10**5)])
+def test_shap(timed, contender, cupy, n_trees, depth, n_rows):
+    """Each explains its own boosted model. gputree's values must also be those of the CPU."""
+    X, y = normal(scaled(10**5), 16)
+    rows = cupy.asarray(normal(scaled(n_rows), 16, seed=1)[0])
+    settings = {"n_estimators": n_trees, "max_depth": depth, "learning_rate": 0.1}
+    if contender == OURS:
+        model = gputree.GradientBoostingRegressor(max_bins=256, device="cuda", **settings).fit(X, y)
+        explain = partial(model.shap_values, rows)
+    else:
+        xgboost = pytest.importorskip("xgboost")
+        booster = xgboost.XGBRegressor(**settings, **XGBOOST_GPU).fit(X, y).get_booster()
+
+        def explain():  # a matrix that has been predicted may be answered from a cache
+            return booster.predict(xgboost.DMatrix(rows), pred_contribs=True)
+
+    work = f"SHAP values of {len(rows):,} device rows, {n_trees} trees of depth {depth}"
+    values, _ = timed(work, lambda: (explain(), cupy.cuda.Device().synchronize()), rounds=2)
+    if contender == OURS:
+        sample = slice(None, None, len(rows) // 100)
+        on_cpu = model.set_params(device="cpu").shap_values(rows[sample].get())
+        np.testing.assert_array_equal(values[sample].get(), on_cpu)

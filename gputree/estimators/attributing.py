@@ -13,6 +13,7 @@ from gputree.data.sparse_matrix import SparseMatrix
 from gputree.estimators.progress import progress_bar
 from gputree.model.attributions import Game, game_of
 from gputree.model.router import Router
+from gputree.reading.reasons import Reasons, give_reasons
 from gputree.typing import Array, Floats
 
 _BLOCK_ROWS = 2**16
@@ -31,8 +32,8 @@ class Attributions:
 
     Attributes
     ----------
-    expected_value_ : ndarray of shape (n_outputs,)
-        The mean prediction for the training rows, from which ``shap_values`` start.
+    expected_value_ : ndarray of shape (n_scores,)
+        The average prediction or raw score in training, from which ``shap_values`` start.
     """
 
     @property
@@ -42,7 +43,7 @@ class Attributions:
 
     @property
     def expected_value_(self: Any) -> Floats:
-        """The mean prediction for the training rows, from which ``shap_values`` start."""
+        """The average prediction or raw score in training, from which ``shap_values`` start."""
         return game_of(self._ensemble).expected / self._raw_factor
 
     def shap_values(self: Any, X: object) -> Floats:
@@ -54,26 +55,62 @@ class Attributions:
 
         Returns
         -------
-        ndarray of shape (n_rows, n_features) or (n_rows, n_features, n_outputs)
+        ndarray of shape (n_rows, n_features) or (n_rows, n_features, n_scores)
             The last axis runs over the classes or outputs, and is left out if there is only one score.
         """
+        values = self._attribute(X, self.verbose)
+        return values if values.shape[2] > 1 else values[:, :, 0]
+
+    def _attribute(self: Any, X: object, verbose: object = False) -> Floats:
+        """The SHAP values, in shape (rows, features, scores)."""
         ensemble = self._ensemble
         matrix, game = self._encode(X), game_of(ensemble)
         shape = len(matrix), matrix.shape[1], len(game.expected)
         blocks = even_slices(len(matrix), min(_BLOCK_ROWS, _BLOCK_VALUES // math.prod(shape[1:])))
+        # This may take far longer than the fit did, so "auto" takes a GPU even if the fit needed none.
+        device = self.device if self._predicts_on == "cpu" else self._predicts_on
         n_walks = game.n_steps // _STEPS_IN_A_WALK
         with (
             backend_holding(matrix) as home,
-            progress_bar(self.verbose, len(matrix), "row", "Explaining") as report,
+            progress_bar(verbose, len(matrix), "row", "Explaining") as report,
         ):
             home.require_memory(8 * math.prod(shape), f"The array of SHAP values, of shape {shape},")
             values, features = home.xp.zeros(shape), home.put(game.features)
             for rows in blocks:
                 solve = partial(_solve, ensemble.router, game, partial(_report_rows, report, rows))
-                block = run_predict(self._predicts_on, self.n_jobs, _rows_of(matrix, rows), n_walks, solve)
-                values[rows, features] = block / self._raw_factor
+                block = run_predict(device, self.n_jobs, _rows_of(matrix, rows), n_walks, solve)
+                block /= self._raw_factor
+                values[rows, features] = block
                 report(rows.stop)
-        return values if shape[2] > 1 else values[:, :, 0]
+        return values
+
+
+class GivesReasons:
+    """``explain`` for the models that have too many trees to follow."""
+
+    def explain(
+        self: Any, row: object, *, n_reasons: int | None = 5, label: object = None, output: int = 0
+    ) -> Reasons:
+        """The columns that move one row's prediction the most, by their SHAP values.
+
+        Parameters
+        ----------
+        row : 1-D array, list, dict, pandas Series, or a frame or array of one row
+            On the host or a GPU. Names are matched as in ``predict``.
+        n_reasons : int or None
+            The most columns to list. None lists all that have an effect.
+        label : one of ``classes_``, or None
+            The class whose probability or score is explained. None stands for the predicted one.
+        output : int
+            The column of y to explain, if there are several.
+
+        Returns
+        -------
+        Reasons
+            Each column, the row's value and what it adds, and the prediction. Print it, or read its
+            ``reasons``.
+        """
+        return give_reasons(self, row, self._attribute, n_reasons, label, output)
 
 
 def _rows_of(matrix: Any, rows: slice) -> Array:

@@ -16,6 +16,7 @@ from gputree.backends.base import Backend
 from gputree.backends.cpu import CpuBackend
 from gputree.backends.devices import run_predict
 from gputree.data.arrays import array_module, device_of
+from gputree.estimators.attributing import GivesReasons
 from gputree.estimators.base import Model
 from gputree.estimators.boosting_parameters import BoostingParameters
 from gputree.estimators.members import HasMembers
@@ -41,7 +42,7 @@ KNOWN_SCORES: WeakKeyDictionary[BoostedModel, KnownScores] = WeakKeyDictionary()
 """Those of the model that a scorer has now. They lie outside it, so that no copy of it inherits them."""
 
 
-class BoostedModel(BoostingParameters, HasMembers, Model):
+class BoostedModel(BoostingParameters, HasMembers, GivesReasons, Model):
     """What a boosted estimator can do once it has been fitted.
 
     Attributes

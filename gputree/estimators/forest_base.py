@@ -18,6 +18,7 @@ from sklearn.utils._param_validation import HasMethods, Interval, RealNotInt
 from gputree.backends.base import Backend
 from gputree.backends.cpu import CpuBackend
 from gputree.data import to_host
+from gputree.estimators.attributing import GivesReasons
 from gputree.estimators.base import Model, squeezed
 from gputree.estimators.criteria import CriterionParameters
 from gputree.estimators.declaring import parameter_group
@@ -83,7 +84,7 @@ class ForestParameters(PruningParameters, SharedParameters):
     }
 
 
-class Forest(CriterionParameters, ForestParameters, MultiOutputMixin, HasMembers, Model):
+class Forest(CriterionParameters, ForestParameters, MultiOutputMixin, HasMembers, GivesReasons, Model):
     """Trees grown on samples of one table, whose predictions are averaged.
 
     Attributes

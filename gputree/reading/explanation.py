@@ -1,22 +1,16 @@
-"""Why one row gets its prediction."""
+"""Why one row gets its prediction from a tree."""
 
-import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
-from narwhals.dependencies import is_pandas_series
 
 from gputree.backends.cpu import CpuBackend
-from gputree.data import Schema, to_host
-from gputree.data.arrays import as_array
-from gputree.data.inputs import Frame, Input, Records, as_frame
-from gputree.data.series import Factor, is_missing
-from gputree.data.times import Times
 from gputree.model.fitted import HasFittedModel
 from gputree.model.rules import LEAF
-from gputree.reading.values import exact_text, joined, rounded_text
+from gputree.reading.row import GivenRow
+from gputree.reading.values import joined, rounded_text
 from gputree.reading.wording import Wording
 
 Status = Literal["present", "missing", "unseen", "unlisted"]
@@ -100,10 +94,8 @@ class Explanation:
 def explain(estimator: HasFittedModel, row: object, predict: Callable[[object], np.ndarray]) -> Explanation:
     """Follow a row through a single tree. ``predict`` is the estimator's, which a subclass may change."""
     words = Wording(estimator)
-    tree, model = words.tree, words.model
-    X = _as_one_row(row, model.schema)
-    matrix = model.schema.encode(X, handle_unknown=model.parameters["handle_unknown"], owner=model.name)
-    path = _Path(words, model.schema, X, matrix)
+    tree, given = words.tree, GivenRow(row, words.model)
+    path = _Path(words, given)
     steps, lines, node = [], [], 0
     while tree.children_left[node] != LEAF:
         step, line = path.step(node)
@@ -118,38 +110,14 @@ def explain(estimator: HasFittedModel, row: object, predict: Callable[[object], 
         probabilities = np.array(shares[0]) if len(shares) == 1 else list(map(np.array, shares))
     count = tree.n_node_samples[node]
     lines.append(f"Leaf {node} ({count:,} training row{'s' * int(count != 1)}) predicts {outcome}")
-    return Explanation(tuple(steps), node, predict(X)[0], probabilities, _text="\n".join(lines))
-
-
-def _as_one_row(row: Any, schema: Schema) -> object:
-    """Any form of one row, as a host array or frame that ``predict`` takes."""
-    headers: list = []
-    if is_pandas_series(row):
-        is_named = schema.keys or (schema.names and all(isinstance(name, str) for name in row.index))
-        row, headers = list(row.array), row.index.tolist() if is_named else []
-    data: Input | None
-    if isinstance(row, Mapping):
-        if absent := [repr(name) for name in schema.names or () if name not in row]:
-            raise ValueError(
-                f"The row has no entry for the columns {joined(absent, 200)}. Use None for a missing value."
-            )
-        data = Records.of([{name: row[name] for name in schema.names or row}], "row")
-    elif not (data := as_frame(row, "row")):
-        row = np.array(row, dtype=object) if isinstance(row, list | tuple) else to_host(as_array(row, "row"))
-        data = Input(row[None] if row.ndim == 1 else row, "row", headers)
-    if len(data.shape) != 2 or data.shape[0] != 1:
-        raise ValueError(f"explain takes one row, but got data of shape {data.shape}.")
-    aligned = schema.align(data)
-    return row if isinstance(aligned, Frame) else aligned.data
+    return Explanation(tuple(steps), node, predict(given.X)[0], probabilities, _text="\n".join(lines))
 
 
 class _Path:
     """Follows one row through a tree with the rules that ``predict`` uses, and puts each step into words."""
 
-    def __init__(self, words: Wording, schema: Schema, X: object, matrix: np.ndarray) -> None:
-        self.words, self.backend = words, CpuBackend(1)
-        self.matrix, self.row = matrix, schema.align(X)
-        self.names = schema.names or words.features
+    def __init__(self, words: Wording, row: GivenRow) -> None:
+        self.words, self.row, self.backend = words, row, CpuBackend(1)
 
     def step(self, node: int) -> tuple[Step, str]:
         """What happens at a node, and the same in words."""
@@ -160,7 +128,7 @@ class _Path:
         if value is None:
             status = "missing"
         elif rank != 0:
-            status = "unseen" if math.isnan(self.matrix[0, rules.feature[0, node]]) else "unlisted"
+            status = "unseen" if self.row.is_blank(rules.feature[0, node]) else "unlisted"
             shown += ", a category not seen " + ("in fit" if status == "unseen" else "at this split")
 
         decided_by: Decider = "split"
@@ -178,7 +146,7 @@ class _Path:
 
     def _decide(self, node: int) -> tuple[int | None, bool]:
         """The rank of the first rule that decides, if any, and whether the row goes left."""
-        rules, where = self.words.rules, (self.backend, self.matrix, np.array([0]), np.array([node]))
+        rules, where = self.words.rules, (self.backend, self.row.matrix, np.array([0]), np.array([node]))
         for rank in range(len(rules.feature)):
             left, decided = rules.decide(*where, rank)
             if decided[0]:
@@ -188,21 +156,4 @@ class _Path:
     def _read(self, node: int, rank: int) -> tuple[str, Any, str]:
         """A rule's column name, the row's value there as it was given, and that value in words."""
         feature, threshold = self.words.rules.feature[rank, node], self.words.rules.threshold[rank, node]
-        name, column = self.names[feature], self.words.columns[feature]
-        values = self.row.read(feature)
-        if isinstance(values, Factor):
-            value = values.values[values.codes[0]] if values.codes[0] >= 0 else None
-        else:
-            value = values.values[0] if isinstance(values, Times) else values[0]
-        if is_missing(value):
-            return name, None, "missing"
-        is_float32, encoded = isinstance(value, np.float32), self.matrix.item(0, feature)
-        if isinstance(value, np.generic) and value.dtype.kind not in "mM":
-            value = value.item()
-        if column.kind in ("ordered", "categorical"):
-            shown = repr(value if math.isnan(encoded) else column.categories[int(encoded)])
-        else:
-            # A float32's short form may lie on the other side of the threshold.
-            short = float(str(np.float32(encoded))) if is_float32 else encoded
-            shown = exact_text(short if (short <= threshold) == (encoded <= threshold) else encoded, column)
-        return name, value, f"value {shown}"
+        return self.row.names[feature], *self.row.read(feature, threshold)

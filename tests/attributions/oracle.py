@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy.special import roots_sh_legendre
 
 
 def goes_left(rules, node, x):
@@ -54,3 +55,28 @@ def brute_force(model, X):
         worths = model_worths(model, x, is_known)
         values.append([weights @ (worths[sets | 1 << j] - worths) for j in range(n)])
     return np.array(values), worths[0]
+
+
+def leaf_by_leaf(tree, x):
+    """One regression tree's Shapley values (columns,), for paths too long for brute force.
+
+    A leaf's game is a product over the columns of its path. Its Shapley values are integrals of polynomials,
+    and these points are enough to make them exact.
+    """
+    points, weights = roots_sh_legendre(len(x))
+    values, covers = np.zeros(len(x)), tree.weighted_n_node_samples
+    waiting = [(0, np.ones(len(x)), np.ones(len(x)))]
+    while waiting:
+        node, if_known, if_not = waiting.pop()
+        if tree.children_left[node] < 0:
+            factors = if_not + points[:, None] * (if_known - if_not)
+            others = factors.prod(axis=1, keepdims=True) / factors
+            values += tree.value[node].item() * (if_known - if_not) * (weights @ others)
+            continue
+        is_own = np.arange(len(x)) == tree.feature[node]
+        for child, is_left in (tree.children_left[node], True), (tree.children_right[node], False):
+            follows, share = goes_left(tree.rules, node, x) == is_left, covers[child] / covers[node]
+            waiting.append(
+                (child, if_known * np.where(is_own, follows, 1), if_not * np.where(is_own, share, 1))
+            )
+    return values
