@@ -1,5 +1,5 @@
-// Shapley values: a thread takes one row through all the splits of one tree, depth first, for one output.
-// gputree/model/attributions.py has the formulas, and backends/cpu/shapley/sweep.py the same operations.
+// Shapley values: a thread takes one row through the forks of one tree and one output, depth first.
+// gputree/model/attributions.py has the formulas, and backends/cpu/shapley the same operations.
 //
 // The path does not depend on the row, so a warp's threads stay together and read each node once.
 #include "router.cuh"
@@ -12,7 +12,7 @@ struct Game {
     const double* left_shares;
     const double* covers;
     const i64* lines;
-    const double* values;  // [output][node]
+    const double* values;  // [output][node], NaN at a fork
     const double* points;
     const double* weights;
     i64 n_points, width;
@@ -29,14 +29,15 @@ enum Side { LEFT, RIGHT, STRAYED };
 enum Noted { REACH, LEFT_CHANCE, LEFT_WORTH, RIGHT_WORTH, N_NOTED };
 
 template <typename Real>
-struct Descent {
+struct Tour {
     const Matrix<Real>& X;
     const Router& router;
     const Game& game;
     const Stacks& stacks;
     i64 row, output;
 
-    __device__ bool is_split(i64 node) const { return router.feature[node] >= 0; }
+    __device__ double value(i64 node) const { return game.values[output * router.n_nodes + node]; }
+    __device__ bool is_fork(i64 node) const { return isnan(value(node)); }
     __device__ i64 child(i64 node, int side) const { return router.children[2 * node + side]; }
     __device__ int side_towards(i64 above, i64 node) const { return node >= child(above, RIGHT); }
     __device__ signed char& side(i64 depth) const {
@@ -74,14 +75,13 @@ struct Descent {
     // On the way up: hand the split's worth to its parent, and return its term.
     __device__ i64 leave(i64 node) const {
         const i64 depth = game.depths[node], left = child(node, LEFT), right = child(node, RIGHT);
-        const double* values = game.values + output * router.n_nodes;
-        const bool left_splits = is_split(left), right_splits = is_split(right);
-        const double left_value = values[left], right_value = values[right], cover = game.covers[node];
+        const double left_value = value(left), right_value = value(right), cover = game.covers[node];
         const int own_worth = depth && side_towards(game.parents[node], node) ? RIGHT_WORTH : LEFT_WORTH;
         double total = 0.0;
         for (i64 point = 0; point < game.n_points; ++point) {
-            const double right_worth = right_splits ? noted(depth, point, RIGHT_WORTH) : right_value;
-            const double gap = (left_splits ? noted(depth, point, LEFT_WORTH) : left_value) - right_worth;
+            const double right_worth = isnan(right_value) ? noted(depth, point, RIGHT_WORTH) : right_value;
+            const double left_worth = isnan(left_value) ? noted(depth, point, LEFT_WORTH) : left_value;
+            const double gap = left_worth - right_worth;
             const double worth = right_worth + noted(depth, point, LEFT_CHANCE) * gap;
             if (depth) noted(depth - 1, point, own_worth) = worth;
             const double t = game.points[point], inverse = 1.0 / (t + cover * (1.0 - t));
@@ -93,13 +93,13 @@ struct Descent {
 
     // `sums` is [line][output][row].
     __device__ void add_terms(i64 root, i64* sums) const {
-        i64 node = is_split(root) ? root : -1, last = -1;
+        i64 node = is_fork(root) ? root : -1, last = -1;
         while (node >= 0) {
             const i64 left = child(node, LEFT), right = child(node, RIGHT);
             if (last < node) enter(node);  // a parent's number is lower than its children's
-            const i64 next = last < left && is_split(left)     ? left
-                             : last < right && is_split(right) ? right
-                                                               : game.parents[node];
+            const i64 next = last < left && is_fork(left)     ? left
+                             : last < right && is_fork(right) ? right
+                                                              : game.parents[node];
             if (next < node) {
                 i64* sum = sums + (game.lines[node] * game.width + output) * X.n_rows + row;
                 if (const i64 term = leave(node)) atomicAdd((u64*)sum, (u64)term);
@@ -116,7 +116,7 @@ __global__ void __launch_bounds__(THREADS)
     if (global_thread() >= stacks.n_threads) return;
     for (i64 job = global_thread(); job < X.n_rows * game.width * router.n_roots; job += stacks.n_threads) {
         const i64 part = job / X.n_rows;
-        const Descent<Real> descent{X, router, game, stacks, job % X.n_rows, part % game.width};
-        descent.add_terms(router.roots[part / game.width], sums);
+        const Tour<Real> tour{X, router, game, stacks, job % X.n_rows, part % game.width};
+        tour.add_terms(router.roots[part / game.width], sums);
     }
 }

@@ -18,7 +18,7 @@ from gputree.typing import Array, Floats
 
 _BLOCK_ROWS = 2**16
 _BLOCK_VALUES = 2**23
-_STEPS_IN_A_WALK = 16
+_STEPS_IN_A_WALK = 8
 """So many steps of a game take about as long as one row's walk down one tree, the unit of a prediction."""
 
 

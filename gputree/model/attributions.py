@@ -19,12 +19,16 @@ The split's *term* is ``pull * sum(reach * slope * gap)`` over the points, where
 of ``known`` times the point's weight. A column's value is the sum of its splits' terms. Every factor is a
 probability or a mean of leaf values, so depth costs no precision. Terms are rounded to integers, and their
 sum is the same in any order and on any device.
+
+A *fork* is a split together with an output in which the leaves below it differ. Only forks have terms: most
+subtrees of a classifier hold few of its classes.
 """
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -54,7 +58,8 @@ class Nodes(NamedTuple):
     lines: Integers
     """The line of the sums that a split's terms go to. Each used column has one for each boosted score."""
     values: Floats
-    """(width, nodes): what a leaf adds to the result, less a constant for each tree, in ``units``."""
+    """(width, nodes): what the node's leaves add to the result, less a constant for each tree, in ``units``.
+    It is NaN at a fork."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,10 +86,10 @@ class Game:
         """The number of outputs that each tree's terms are worked out for."""
         return len(self.units)
 
-    @property
+    @cached_property
     def n_steps(self) -> int:
-        """The work for one row: a step for each node, point and output."""
-        return self.nodes.values.size * len(self.points)
+        """The work for one row: a step for each fork and point."""
+        return int(np.isnan(self.nodes.values).sum()) * len(self.points)
 
     def values_from(self, xp: ArrayModule, sums: Integers) -> Floats:
         """From the sums of terms (lines, width, rows) to Shapley values (rows, used columns, outputs)."""
@@ -121,7 +126,8 @@ def _lay_out(ensemble: Ensemble) -> Game:
 
     covers, reach, n_columns = np.ones(len(feature)), np.ones(len(feature)), np.zeros_like(depths)
     by_depth = splits[depths[splits].argsort(kind="stable")]
-    for level in np.split(by_depth, np.bincount(depths[splits]).cumsum()[:-1]):
+    levels = np.split(by_depth, np.bincount(depths[splits]).cumsum()[:-1])
+    for level in levels:
         above, share = earlier[level], left_shares[level]
         share_above = np.where(level < right[above], left_shares[above], 1.0 - left_shares[above])
         covers[level] = np.where(above < 0, 1.0, covers[above] * share_above)
@@ -143,11 +149,14 @@ def _lay_out(ensemble: Ensemble) -> Game:
     is_mirrored = trees[0].max_n_classes == 2
     values = values[:, 1::2] if is_mirrored else values
     units = _units(router, values)
+    values = values / units
+    for level in reversed(levels):
+        values[level] = np.where(values[left[level]] == values[right[level]], values[left[level]], np.nan)
 
     features = np.unique(feature[splits])
     lines = features.searchsorted(feature) * n_scores + tree_of % n_scores
     n_splits = np.concatenate([(tree.subtree_ends - np.arange(tree.node_count)) // 2 for tree in trees])
-    nodes = Nodes(depths, n_splits, parents, earlier, left_shares, covers, lines, (values / units).T.copy())
+    nodes = Nodes(depths, n_splits, parents, earlier, left_shares, covers, lines, values.T.copy())
     points, weights = roots_sh_legendre(n_points_for(int(n_columns.max())))
     n_lines = len(features) * n_scores
     return Game(nodes, points, weights, features, len(splits), n_lines, units, is_mirrored, expected)

@@ -23,7 +23,7 @@ def every_job_is_large(monkeypatch):
     ("name", "table"),
     [
         *((name, "frame") for name in ("regressor", "two labels", "forest with surrogates", "extra trees")),
-        *((name, "frame") for name in ("boosting", "binary exponential", "one leaf")),
+        *((name, "frame") for name in ("boosting", "binary exponential", "classifier")),
         ("deep", None),
     ],
 )
@@ -55,6 +55,13 @@ def test_device_arrays_give_device_arrays(form, cupy, monkeypatch):
     assert isinstance(values, cupy.ndarray)
     np.testing.assert_array_equal(values.get(), model.shap_values(X), strict=True)
     assert str(model.explain(cupy.asarray(X[0]))) == str(model.explain(X[0]))
+
+
+def test_a_model_with_no_split_gives_zeros(cupy):
+    model, X = case("one leaf", "numbers")
+    np.testing.assert_array_equal(
+        model.shap_values(cupy.asarray(X[:5])).get(), np.zeros((5, 3, 3)), strict=True
+    )
 
 
 @pytest.mark.parametrize("n_bytes", [1, 2**13, 2**17])

@@ -44,14 +44,14 @@ class ShapleySums:
     ) -> None:
         self.backend, self.router, self.game, self.report = backend, router, game, report
         self.sides, self.n_rows = RowSides(backend, router, game.features, X), len(X)
-        self.sums = np.zeros((game.n_lines, game.width, len(X)), dtype=np.int64)
+        self.sums = np.zeros((game.n_lines * game.width, len(X)), dtype=np.int64)
         self.batches = _batches(router, game, len(X))
         self.shares_batches = len(self.batches) > 1 and len(self.batches) >= 4 * backend.n_threads
         self.lock, self.n_done = Lock(), 0
 
     def run(self) -> Integers:
         list((self.backend.map if self.shares_batches else map)(self._add_trees, self.batches))
-        return self.sums
+        return self.sums.reshape(self.game.n_lines, self.game.width, self.n_rows)
 
     def _add_trees(self, trees: slice) -> None:
         roots, n_splits = self.router.roots[trees], self.game.nodes.n_splits
@@ -77,9 +77,9 @@ class ShapleySums:
         parts = self._each_block(
             batch, len(kinds.examples), lambda part: batch.sums(self.sides.at(splits, kinds.examples[part]))
         )
-        sums = np.concatenate(parts, axis=2)
-        for rows in even_slices(self.n_rows, _BLOCK_STEPS // sums[:, :, 0].size):
-            self._add(batch, rows, sums.take(kinds.of_rows[rows], axis=2, mode="wrap"))
+        sums = np.concatenate(parts, axis=1)
+        for rows in even_slices(self.n_rows, _BLOCK_STEPS // max(len(sums), 1)):
+            self._add(batch, rows, sums.take(kinds.of_rows[rows], axis=1, mode="wrap"))
 
     def _batch(self, splits: Integers, n_rows: int) -> TreeBatch:
         """One that holds the whole model is kept, since a few rows take less time than making it."""
@@ -95,6 +95,6 @@ class ShapleySums:
 
     def _add(self, batch: TreeBatch, rows: slice, sums: Integers) -> None:
         with self.lock:
-            self.sums[batch.lines, :, rows] += sums
+            self.sums[batch.lines, rows] += sums
             self.n_done += len(batch.splits) * (rows.stop - rows.start)
             self.report(self.n_done / (self.game.n_splits * self.n_rows))

@@ -1,10 +1,9 @@
 """The sums of the terms of a few trees, for a block of rows at a time."""
 
 import numpy as np
-from scipy.sparse import csc_array
 
 from gputree.backends.cpu.shapley.sweep import Sweep
-from gputree.backends.cpu.shapley.tables import Tables
+from gputree.backends.cpu.shapley.tables import Tables, adder
 from gputree.model.attributions import Game
 from gputree.model.router import Router
 from gputree.typing import Integers, Mask
@@ -16,37 +15,32 @@ class TreeBatch:
     Attributes
     ----------
     splits : the router's numbers, ascending.
-    lines : those of the game's lines that the trees add to.
+    lines : those of the sums that the trees add to.
     n_steps : about the work for one row.
     """
 
     def __init__(self, router: Router, game: Game, splits: Integers, n_bits: int) -> None:
-        self.game, self.splits = game, splits
-        self.lines = np.flatnonzero(np.bincount(game.nodes.lines[splits]))
-        self.tables = Tables(router, game, splits, n_bits) if n_bits else None
-        crown = self.tables.crown if self.tables else splits
-        self.sweep = Sweep(router, game, crown) if crown.size else None
-        self.n_steps = game.width * (len(crown) * len(game.points) + (len(splits) - len(crown)) // 2 + 1)
-        if self.tables:
-            self._table_adder = self._adder(self.tables.lines)
-        if self.sweep:
-            self._sweep_adder = self._adder(game.nodes.lines[self.sweep.splits])
-            self._swept = splits.searchsorted(self.sweep.splits)
-
-    def _adder(self, lines: Integers) -> csc_array:
-        """The matrix that adds up terms, which go to these lines, into the batch's own lines."""
-        places, count = self.lines.searchsorted(lines), len(lines)
-        return csc_array((np.ones(count, np.int64), places, np.arange(count + 1)), (len(self.lines), count))
+        self.splits = splits
+        self.tables = tables = Tables(router, game, splits, n_bits) if n_bits else None
+        self.sweep = sweep = tables.crown if tables else Sweep(router, game, splits)
+        looked_up, swept = tables.lines if tables else splits[:0], sweep.lines if sweep else splits[:0]
+        self.lines = np.flatnonzero(np.bincount(np.concatenate([looked_up, swept])))
+        self.n_steps = len(looked_up) // 2 + 1
+        if tables:
+            self._table_adder = adder(self.lines.searchsorted(looked_up), len(self.lines))
+        if sweep:
+            self._sweep_adder = adder(self.lines.searchsorted(swept), len(self.lines))
+            self._swept = splits.searchsorted(sweep.splits)
+            self.n_steps += max(len(sweep.splits), len(sweep.forks)) * len(game.points)
 
     def sums(self, goes_left: Mask) -> Integers:
-        """In shape (lines, width, rows), from the rows' sides (splits, rows)."""
-        n_rows, tables, sweep = goes_left.shape[1], self.tables, self.sweep
-        sums = np.zeros((len(self.lines), self.game.width * n_rows), dtype=np.int64)
+        """In shape (lines, rows), from the rows' sides (splits, rows)."""
+        tables, sweep = self.tables, self.sweep
+        sums = np.zeros((len(self.lines), goes_left.shape[1]), dtype=np.int64)
         if tables:
             patterns = tables.patterns(goes_left)
-            sums += self._table_adder @ tables.terms(patterns).reshape(len(tables.lines), -1)
+            sums += self._table_adder @ tables.terms(patterns)
         if sweep:
-            worths = tables.worths(patterns, sweep.tips) if tables else sweep.leaf_worths
-            terms = sweep.run(goes_left.take(self._swept, axis=0), worths)
-            sums += self._sweep_adder @ terms.reshape(len(sweep.splits), -1)
-        return sums.reshape(len(self.lines), -1, n_rows)
+            worths = tables.worths(patterns) if tables else sweep.tip_values
+            sums += self._sweep_adder @ sweep.run(goes_left.take(self._swept, axis=0), worths)
+        return sums

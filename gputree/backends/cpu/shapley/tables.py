@@ -9,12 +9,12 @@ very bits that a whole sweep would give it.
 from __future__ import annotations
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array
 
 from gputree.backends.cpu.shapley.sweep import Sweep
 from gputree.model.attributions import Game
 from gputree.model.router import Router
-from gputree.typing import Floats, Integers, Mask
+from gputree.typing import Array, Floats, Integers, Mask
 
 _MOST_BITS = 15
 """A pattern is a uint16."""
@@ -38,81 +38,92 @@ def best_bits(game: Game, splits: Integers, n_rows: int) -> int:
     return int(np.where(n_entries * game.width * n_points <= _MOST_ENTRIES, gains, 0).clip(0).argmax())
 
 
+def adder(places: Integers, n_sums: int) -> csc_array:
+    """The matrix (sums, items) whose product adds each item to the sum at its place."""
+    count = len(places)
+    return csc_array((np.ones(count, np.int64), places, np.arange(count + 1)), (n_sums, count))
+
+
 class Tables:
     """Those of the largest subtrees, among some whole trees, whose patterns have at most ``n_bits``.
 
     Attributes
     ----------
-    crown : the splits above the subtrees.
-    splits : those in the subtrees.
-    roots : the subtrees' own, ascending.
-    lines : for each table of terms, the game's line that it adds to.
+    crown : the sweep over the splits above the subtrees, or None if there are none.
+    lines : for each table of terms, the line of the sums that it adds to.
     """
 
     def __init__(self, router: Router, game: Game, splits: Integers, n_bits: int) -> None:
         nodes, n_patterns = game.nodes, 2**n_bits
         is_tabled = nodes.depths[splits] + nodes.n_splits[splits] <= n_bits
-        self.crown, self.splits = splits[~is_tabled], splits[is_tabled]
-        is_root = ~np.isin(nodes.parents[self.splits], self.splits)
-        self.roots, self._subtree_of = self.splits[is_root], is_root.cumsum() - 1
-
-        # A split of the crown has the bit of its depth. Those of a subtree have the next bits, in turn.
-        place_in_subtree = np.arange(len(self.splits)) - np.flatnonzero(is_root)[self._subtree_of]
-        bits = np.minimum(nodes.depths[splits], n_bits)
-        bits[is_tabled] = nodes.depths[self.roots][self._subtree_of] + place_in_subtree
-
-        # For each bit and subtree, the place of its split among ``splits``, or one past them if it has none.
-        self._places = np.full((n_bits, len(self.roots)), len(splits))
-        self._places[bits[is_tabled], self._subtree_of] = np.flatnonzero(is_tabled)
-        subtrees, above = np.arange(len(self.roots)), nodes.parents[self.roots]
-        while (subtrees := subtrees[above >= 0]).size:
-            above = above[above >= 0]
-            self._places[nodes.depths[above], subtrees] = splits.searchsorted(above)
-            above = nodes.parents[above]
+        self.crown = None if is_tabled.all() else Sweep(router, game, splits[~is_tabled])
+        tabled = splits[is_tabled]
+        roots = tabled[~np.isin(nodes.parents[tabled], tabled)]
+        bits, self._places = _bits(game, splits, is_tabled, roots, n_bits)
 
         whole = Sweep(router, game, splits)
-        order = splits.searchsorted(whole.splits)
-        goes_left = (np.arange(n_patterns) >> bits[order, None] & 1).astype(bool)
-        worths = np.empty((game.width, len(game.points), len(splits), n_patterns))
-        terms, place = whole.run(goes_left, whole.leaf_worths, worths), order.argsort()
-        self._add_up_by_line(game, terms, place[is_tabled])
+        goes_left = (np.arange(n_patterns) >> bits[splits.searchsorted(whole.splits), None] & 1).astype(bool)
+        worths = np.empty((len(game.points), len(whole.forks), n_patterns))
+        terms = whole.run(goes_left, whole.tip_values, worths)
 
-        # Each subtree's worths for all patterns, and then one worth for each leaf that hangs from the crown.
-        children = router.children[self.crown].ravel()
-        self._leaves = np.sort(children[nodes.n_splits[children] == 0])
-        shape = game.width, len(game.points)
-        of_subtrees = worths.take(place[is_tabled][is_root], axis=2).reshape(*shape, -1)
-        of_leaves = np.broadcast_to(nodes.values[:, None, self._leaves], (*shape, len(self._leaves)))
-        self._worths, self._n_patterns = np.concatenate([of_subtrees, of_leaves], axis=2), n_patterns
+        # The forks of one subtree that add to one line share a table.
+        fork_nodes, n_lines = whole.forks // game.width, game.n_lines * game.width
+        forks = np.flatnonzero(is_tabled[splits.searchsorted(fork_nodes)])
+        subtrees = roots.searchsorted(fork_nodes[forks], "right") - 1
+        keys, tables = np.unique(subtrees * n_lines + whole.lines[forks], return_inverse=True)
+        self._term_subtrees, self.lines = np.divmod(keys, n_lines)
+        self._terms = adder(tables, len(keys)) @ terms[forks]
 
-    def _add_up_by_line(self, game: Game, terms: Integers, places: Integers) -> None:
-        """Splits of one subtree on one column need only one table between them."""
-        pairs, pair_of = np.unique(
-            self._subtree_of * game.n_lines + game.nodes.lines[self.splits], return_inverse=True
-        )
-        self._subtrees, self.lines = np.divmod(pairs, game.n_lines)
-        adder = csr_array((np.ones_like(places), (pair_of, places)), (len(pairs), len(terms)))
-        self._terms = (adder @ terms.reshape(len(terms), -1)).reshape(len(pairs), *terms.shape[1:])
+        if self.crown:
+            tips, order = self.crown.tips, whole.forks.argsort()
+            self._worth_subtrees = roots[:-1].searchsorted(tips // game.width)
+            self._worths = np.empty((len(game.points), len(tips), n_patterns))
+            self._worths[:] = self.crown.tip_values
+            is_root = np.isnan(self.crown.tip_values.ravel())
+            self._worths[:, is_root] = worths[:, order[whole.forks[order].searchsorted(tips[is_root])]]
 
     def patterns(self, goes_left: Mask) -> Integers:
         """Each subtree's pattern (subtrees, rows), from the sides (splits, rows) in the whole trees."""
         sides = np.concatenate([goes_left, np.zeros_like(goes_left[:1])])
-        patterns = np.zeros((len(self.roots), sides.shape[1]), dtype=np.uint16)
+        patterns = np.zeros((self._places.shape[1], sides.shape[1]), dtype=np.uint16)
         for places in self._places[::-1]:
             patterns += patterns
             patterns += sides.take(places, axis=0)
-        return patterns.astype(np.int64)
+        return patterns
 
     def terms(self, patterns: Integers) -> Integers:
-        """What goes to each of ``lines``, in shape (tables, width, rows)."""
-        n_tables, width, n_patterns = self._terms.shape
-        starts = n_patterns * np.arange(n_tables * width).reshape(n_tables, width, 1)
-        return self._terms.take(patterns[self._subtrees, None] + starts, mode="wrap")
+        """What goes to each of ``lines``, in shape (tables, rows)."""
+        return _look_up(self._terms, patterns[self._term_subtrees])
 
-    def worths(self, patterns: Integers, tips: Integers) -> Floats:
-        """Those of the crown's tips, in shape (width, points, tips, rows)."""
-        subtrees = self.roots[:-1].searchsorted(tips)
-        index = patterns[subtrees] + self._n_patterns * subtrees[:, None]
-        leaves = np.flatnonzero(self.roots[subtrees] != tips)
-        index[leaves] = self._n_patterns * len(self.roots) + self._leaves.searchsorted(tips[leaves, None])
-        return self._worths.take(index, axis=2, mode="wrap")
+    def worths(self, patterns: Integers) -> Floats:
+        """Those of the crown's tips, in shape (points, tips, rows)."""
+        return _look_up(self._worths, patterns[self._worth_subtrees])
+
+
+def _look_up(tables: Array, patterns: Integers) -> Array:
+    """From tables (..., tables, patterns), and the rows' patterns (tables, rows) for each."""
+    *shape, n_tables, n_patterns = tables.shape
+    index = patterns + n_patterns * np.arange(n_tables)[:, None]
+    return tables.reshape(*shape, n_tables * n_patterns).take(index, axis=-1, mode="wrap")
+
+
+def _bits(
+    game: Game, splits: Integers, is_tabled: Mask, roots: Integers, n_bits: int
+) -> tuple[Integers, Integers]:
+    """Each split's bit, and for each bit and subtree the place of its split, or one past them if it has none.
+
+    A split of the crown has the bit of its depth. Those of a subtree have the next bits, in turn.
+    """
+    nodes, tabled = game.nodes, np.flatnonzero(is_tabled)
+    subtrees = roots.searchsorted(splits[tabled], "right") - 1
+    bits = np.minimum(nodes.depths[splits], n_bits)
+    bits[tabled] = tabled + (nodes.depths[roots] - splits.searchsorted(roots))[subtrees]
+
+    places = np.full((n_bits, len(roots)), len(splits))
+    places[bits[tabled], subtrees] = tabled
+    subtrees, above = np.arange(len(roots)), nodes.parents[roots]
+    while (subtrees := subtrees[above >= 0]).size:
+        above = above[above >= 0]
+        places[nodes.depths[above], subtrees] = splits.searchsorted(above)
+        above = nodes.parents[above]
+    return bits, places
