@@ -18,7 +18,7 @@ from gputree.typing import Array, Floats
 
 _BLOCK_ROWS = 2**16
 _BLOCK_VALUES = 2**23
-_STEPS_IN_A_WALK = 8
+_STEPS_IN_A_WALK = 16
 """So many steps of a game take about as long as one row's walk down one tree, the unit of a prediction."""
 
 
@@ -69,7 +69,7 @@ class Attributions:
         blocks = even_slices(len(matrix), min(_BLOCK_ROWS, _BLOCK_VALUES // math.prod(shape[1:])))
         # This may take far longer than the fit did, so "auto" takes a GPU even if the fit needed none.
         device = self.device if self._predicts_on == "cpu" else self._predicts_on
-        n_walks = game.n_steps // _STEPS_IN_A_WALK
+        n_walks = len(blocks) * game.n_steps // _STEPS_IN_A_WALK  # each block is judged as the whole job
         with (
             backend_holding(matrix) as home,
             progress_bar(verbose, len(matrix), "row", "Explaining") as report,

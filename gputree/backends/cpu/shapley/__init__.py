@@ -21,7 +21,7 @@ _MOST_BLOCK_STEPS = 2**21
 """A step holds about 20 bytes until its block is done."""
 _WANTED_ROWS, _FEW_ROWS = 64, 6
 """NumPy's inner loops run along a block's rows, or with a single row along the splits. That beats a few."""
-_LEAST_BATCH_NODES = 2**9
+_LEAST_BATCH_NODES = 2**8
 
 
 def _batches(router: Router, game: Game, n_rows: int) -> list[slice]:
