@@ -11,7 +11,7 @@ from gputree.backends.base import Backend, even_slices
 from gputree.backends.devices import backend_holding, run_predict
 from gputree.data.sparse_matrix import SparseMatrix
 from gputree.estimators.progress import progress_bar
-from gputree.model.attributions import Game, game_of
+from gputree.model.attributions import Game, expected_worth, game_of
 from gputree.model.router import Router
 from gputree.reading.reasons import Reasons, give_reasons
 from gputree.typing import Array, Floats
@@ -44,7 +44,7 @@ class Attributions:
     @property
     def expected_value_(self: Any) -> Floats:
         """The average prediction or raw score in training, from which ``shap_values`` start."""
-        return game_of(self._ensemble).expected / self._raw_factor
+        return expected_worth(self._ensemble) / self._raw_factor
 
     def shap_values(self: Any, X: object) -> Floats:
         """What each column adds to each row's prediction, on the device where X lies.
@@ -65,7 +65,7 @@ class Attributions:
         """The SHAP values, in shape (rows, features, scores)."""
         ensemble = self._ensemble
         matrix, game = self._encode(X), game_of(ensemble)
-        shape = len(matrix), matrix.shape[1], len(game.expected)
+        shape = len(matrix), matrix.shape[1], game.n_scores
         blocks = even_slices(len(matrix), min(_BLOCK_ROWS, _BLOCK_VALUES // math.prod(shape[1:])))
         # This may take far longer than the fit did, so "auto" takes a GPU even if the fit needed none.
         device = self.device if self._predicts_on == "cpu" else self._predicts_on

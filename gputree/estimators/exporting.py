@@ -16,7 +16,7 @@ class Exports:
     """Each export sends every row to the model's own leaf, or raises ``ValueError`` with the reason."""
 
     def to_sklearn(self: HasFittedModel) -> BaseEstimator:
-        """A fitted scikit-learn estimator with the same trees, for tools such as shap.
+        """A fitted scikit-learn estimator with the same trees, for tools that need the real class.
 
         scikit-learn's trees and forests round their input to float32. They agree with the model on every
         value of up to six significant digits or, in a column that was float32 at fit, on every float32.

@@ -68,7 +68,7 @@ class SharedParameters:
         The number of CPU threads. None uses the cores that the process may use, up to ``OMP_NUM_THREADS``;
         -1 uses them all, and -2 all but one. It does not change the model.
     verbose : bool or int
-        Show a progress bar.
+        Show a progress bar in ``fit`` and ``shap_values``.
     """
 
     max_depth: int | None = None

@@ -78,8 +78,8 @@ class Game:
     """(width,): what 1 stands for in the sums."""
     is_mirrored: bool
     """Whether only the second of two classes is worked out, as the first one's values are their negatives."""
-    expected: Floats
-    """(outputs,): the worth of the empty set."""
+    n_scores: int
+    """The length of the ensemble's raw score."""
 
     @property
     def width(self) -> int:
@@ -92,11 +92,11 @@ class Game:
         return int(np.isnan(self.nodes.values).sum()) * len(self.points)
 
     def values_from(self, xp: ArrayModule, sums: Integers) -> Floats:
-        """From the sums of terms (lines, width, rows) to Shapley values (rows, used columns, outputs)."""
+        """From the sums of terms (lines, width, rows) to Shapley values (rows, used columns, scores)."""
         values = sums * xp.asarray(self.units)[:, None]
         if self.is_mirrored:
             values = xp.stack([0.0 - values, values], axis=2)
-        return values.reshape(len(self.features), len(self.expected), sums.shape[2]).transpose(2, 0, 1)
+        return values.reshape(len(self.features), self.n_scores, sums.shape[2]).transpose(2, 0, 1)
 
 
 def game_of(ensemble: Ensemble) -> Game:
@@ -105,6 +105,19 @@ def game_of(ensemble: Ensemble) -> Game:
     if Game not in prepared:
         prepared[Game] = _lay_out(ensemble)
     return prepared[Game]
+
+
+def expected_worth(ensemble: Ensemble) -> Floats:
+    """That of the empty set, in shape (scores,). A notebook shows it for any model, so it needs no game."""
+    router, start = ensemble.router, ensemble.start
+    if expected_worth not in router.prepared:
+        worths, left_shares = ensemble.values.copy(), _left_shares(ensemble)
+        for level in reversed(_levels(ensemble)[1]):
+            left, right = worths.take(router.children[level].T, axis=0)
+            worths[level] = right + left_shares[level, None] * (left - right)
+        router.prepared[expected_worth] = worths[router.roots]
+    of_trees = router.prepared[expected_worth]
+    return of_trees.mean(axis=0) if start is None else start + of_trees.reshape(-1, len(start)).sum(axis=0)
 
 
 def n_points_for(n_columns: int) -> int:
@@ -121,31 +134,22 @@ def _lay_out(ensemble: Ensemble) -> Game:
     splits = np.flatnonzero(feature >= 0)
     parents = np.full(len(feature), -1)
     parents[left[splits]] = parents[right[splits]] = splits
-    depths = np.concatenate([tree.node_depths for tree in trees])
+    depths, levels = _levels(ensemble)
     earlier, left_shares = _earlier_splits(feature, parents, splits), _left_shares(ensemble)
 
-    covers, reach, n_columns = np.ones(len(feature)), np.ones(len(feature)), np.zeros_like(depths)
-    by_depth = splits[depths[splits].argsort(kind="stable")]
-    levels = np.split(by_depth, np.bincount(depths[splits]).cumsum()[:-1])
+    covers, n_columns = np.ones(len(feature)), np.zeros_like(depths)
     for level in levels:
-        above, share = earlier[level], left_shares[level]
+        above = earlier[level]
         share_above = np.where(level < right[above], left_shares[above], 1.0 - left_shares[above])
         covers[level] = np.where(above < 0, 1.0, covers[above] * share_above)
-        reach[left[level]], reach[right[level]] = reach[level] * share, reach[level] * (1.0 - share)
         n_columns[left[level]] = n_columns[right[level]] = n_columns[level] + (above < 0)
-    reach[splits] = 0.0
 
-    # Each tree's values are taken from their mean, so that a large offset of y costs no digits.
+    # Each tree's values are taken from its root's, so that a large offset of y costs no digits.
     tree_of = (depths == 0).cumsum() - 1
     values = ensemble.values - ensemble.values[router.roots[tree_of]]
     values[splits] = 0.0
-    means = ensemble.values[router.roots] + np.add.reduceat(values * reach[:, None], router.roots)
-    n_scores = 1 if start is None else len(start)
     if start is None:
         values /= len(trees)
-        expected = means.mean(axis=0)
-    else:
-        expected = start + means.reshape(-1, n_scores).sum(axis=0)
     is_mirrored = trees[0].max_n_classes == 2
     values = values[:, 1::2] if is_mirrored else values
     units = _units(router, values)
@@ -153,17 +157,25 @@ def _lay_out(ensemble: Ensemble) -> Game:
     for level in reversed(levels):
         values[level] = np.where(values[left[level]] == values[right[level]], values[left[level]], np.nan)
 
-    features = np.unique(feature[splits])
-    lines = features.searchsorted(feature) * n_scores + tree_of % n_scores
+    features, n_parts = np.unique(feature[splits]), 1 if start is None else len(start)
+    lines = features.searchsorted(feature) * n_parts + tree_of % n_parts
     n_splits = np.concatenate([(tree.subtree_ends - np.arange(tree.node_count)) // 2 for tree in trees])
     nodes = Nodes(depths, n_splits, parents, earlier, left_shares, covers, lines, values.T.copy())
     points, weights = roots_sh_legendre(n_points_for(int(n_columns.max())))
-    n_lines = len(features) * n_scores
-    return Game(nodes, points, weights, features, len(splits), n_lines, units, is_mirrored, expected)
+    n_lines, n_scores = len(features) * n_parts, ensemble.values.shape[1] * n_parts
+    return Game(nodes, points, weights, features, len(splits), n_lines, units, is_mirrored, n_scores)
+
+
+def _levels(ensemble: Ensemble) -> tuple[Integers, list[Integers]]:
+    """Each node's depth, and the splits at each depth."""
+    depths = np.concatenate([tree.node_depths for tree in ensemble.trees])
+    splits = np.flatnonzero(ensemble.router.rules.feature[0] >= 0)
+    by_depth = splits[depths[splits].argsort()]
+    return depths, np.split(by_depth, np.bincount(depths[splits]).cumsum()[:-1])
 
 
 def _left_shares(ensemble: Ensemble) -> Floats:
-    """A boosted tree's weights are sums of Hessians, so its rows are counted instead, as in shap."""
+    """A boosted tree's weights are sums of Hessians, so its rows are counted instead, as LightGBM does."""
     name = "weighted_n_node_samples" if ensemble.start is None else "n_node_samples"
     covers = np.concatenate([getattr(tree, name) for tree in ensemble.trees])
     # Weights may have overflowed or vanished, and their sum must do neither.

@@ -60,6 +60,15 @@ def test_rows_are_told_apart_by_more_splits_than_one_key_holds(used):
     assert used["_add_kinds"] == 1
 
 
+@pytest.mark.parametrize("n_rows", [4, 100, 9000])
+@pytest.mark.parametrize("depth", [1, 4])
+def test_splits_that_change_no_prediction_give_zeros(depth, n_rows):
+    X = np.arange(32)[:, None] >> np.arange(5) & 1
+    model = model_named("DecisionTreeClassifier", max_depth=depth).fit(X, X.sum(axis=1) % 2)
+    assert model.get_n_leaves() == 2**depth
+    assert not model.shap_values(np.resize(X, (n_rows, 5))).any()
+
+
 @pytest.mark.parametrize("n_rows", [100, 5000])
 def test_float32_rows_take_the_sides_that_predict_gives_them(n_rows):
     model = model_named("DecisionTreeRegressor").fit([[0.0], [0.2]], [0, 1])
@@ -96,10 +105,10 @@ def test_memory_beside_the_result_does_not_grow_with_the_rows(monkeypatch):
 
 
 def test_a_result_that_cannot_fit_is_refused_with_its_size():
-    X = sparse.eye_array(4, 10**6, format="csr")
+    X = sparse.eye_array(4, 10**5, format="csr")
     model = model_named("DecisionTreeRegressor").fit(X, [0, 1, 2, 3])
-    with pytest.raises(MemoryError, match=r"SHAP values, of shape \(1000000, 1000000, 1\), needs 7"):
-        model.shap_values(sparse.eye_array(10**6, format="csr"))
+    with pytest.raises(MemoryError, match=r"SHAP values, of shape \(4000000, 100000, 1\), needs 2"):
+        model.shap_values(sparse.csr_array((4 * 10**6, 10**5)))
 
 
 def test_verbose_counts_the_rows_while_one_block_is_worked_on(capsys, monkeypatch):

@@ -10,7 +10,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
 
 import gputree
-from gputree.model.attributions import n_points_for
+from gputree.model.attributions import Game, n_points_for
 from tests.attributions.oracle import brute_force, leaf_by_leaf
 from tests.export.cases import MODELS, WITH_SURROGATES, case, model_named, numbers, with_gaps
 from tests.helpers import messy_frame
@@ -174,6 +174,12 @@ def chain_through_columns():
     rng = np.random.default_rng(0)
     weights = 0.93 ** np.arange(151) * rng.exponential(size=151)
     return model_named("DecisionTreeRegressor").fit(np.eye(151, 150), rng.normal(size=151), weights)
+
+
+def test_showing_a_model_in_a_notebook_lays_out_no_game():
+    model = model_named("DecisionTreeRegressor", max_depth=2).fit(*numbers())
+    assert "expected_value_" in model._repr_html_()
+    assert Game not in model._ensemble.router.prepared
 
 
 def test_bad_input_is_refused_as_in_predict():

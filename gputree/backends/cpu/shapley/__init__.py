@@ -19,8 +19,10 @@ _BLOCK_STEPS = 2**19
 """The work of one block, if its temporaries are to stay near the cache."""
 _MOST_BLOCK_STEPS = 2**21
 """A step holds about 20 bytes until its block is done."""
-_WANTED_ROWS, _FEW_ROWS = 64, 6
-"""NumPy's inner loops run along a block's rows, or with a single row along the splits. That beats a few."""
+_WANTED_ROWS = 64
+"""NumPy's inner loops run along a block's rows, so a large tree gets this many if there is room."""
+_FEW_ROWS = 6
+"""Fewer rows are quicker one by one, since the inner loops then run along the splits."""
 _LEAST_BATCH_NODES = 2**8
 
 
@@ -46,6 +48,7 @@ class ShapleySums:
         self.sides, self.n_rows = RowSides(backend, router, game.features, X), len(X)
         self.sums = np.zeros((game.n_lines * game.width, len(X)), dtype=np.int64)
         self.batches = _batches(router, game, len(X))
+        # Threads take whole batches if there are enough of them, and otherwise the blocks of one batch.
         self.shares_batches = len(self.batches) > 1 and len(self.batches) >= 4 * backend.n_threads
         self.lock, self.n_done = Lock(), 0
 
@@ -57,14 +60,17 @@ class ShapleySums:
         roots, n_splits = self.router.roots[trees], self.game.nodes.n_splits
         splits = roots[0] + np.flatnonzero(n_splits[roots[0] : roots[-1] + 2 * n_splits[roots[-1]]])
         if self.n_rows >= LEAST_ROWS:
-            is_left_over = np.ones(len(splits), dtype=bool)
-            for first, count in zip(splits.searchsorted(roots), n_splits[roots], strict=True):
-                if kinds := few_kinds(self.sides, own := splits[first : first + count], self.n_rows):
-                    self._add_kinds(own, kinds)
-                    is_left_over[first : first + count] = False
-            splits = splits[is_left_over]
+            by_tree = np.split(splits, splits.searchsorted(roots[1:]))
+            splits = np.concatenate([self._add_if_few_kinds(own) for own in by_tree])
         if splits.size:
             self._add_rows(splits)
+
+    def _add_if_few_kinds(self, splits: Integers) -> Integers:
+        """Add one tree's terms if its rows are of few kinds. Returns the splits that are still to add."""
+        if (kinds := few_kinds(self.sides, splits, self.n_rows)) is None:
+            return splits
+        self._add_kinds(splits, kinds)
+        return splits[:0]
 
     def _add_rows(self, splits: Integers) -> None:
         batch = self._batch(splits, self.n_rows)

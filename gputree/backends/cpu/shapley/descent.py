@@ -35,7 +35,7 @@ class Descent:
         place[splits - first] = np.arange(len(splits))
 
         def sides_from(above: Integers, n_lefts: Integers | int) -> Integers:
-            """The sides that lead from these splits to ours. All left sides are numbered before right ones."""
+            """The sides that lead from these splits to ours. Left sides are numbered before right ones."""
             return place[np.maximum(above - first, 0)] + (splits >= router.children[above, 1]) * n_lefts
 
         # A parent's side is numbered within its level, and an earlier split's within all the splits.

@@ -82,7 +82,7 @@ class Tables:
             is_root = np.isnan(self.crown.tip_values.ravel())
             self._worths[:, is_root] = worths[:, order[whole.forks[order].searchsorted(tips[is_root])]]
 
-    def patterns(self, goes_left: Mask) -> Integers:
+    def patterns(self, goes_left: Mask) -> Array:
         """Each subtree's pattern (subtrees, rows), from the sides (splits, rows) in the whole trees."""
         sides = np.concatenate([goes_left, np.zeros_like(goes_left[:1])])
         patterns = np.zeros((self._places.shape[1], sides.shape[1]), dtype=np.uint16)
@@ -91,16 +91,16 @@ class Tables:
             patterns += sides.take(places, axis=0)
         return patterns
 
-    def terms(self, patterns: Integers) -> Integers:
+    def terms(self, patterns: Array) -> Integers:
         """What goes to each of ``lines``, in shape (tables, rows)."""
         return _look_up(self._terms, patterns[self._term_subtrees])
 
-    def worths(self, patterns: Integers) -> Floats:
+    def worths(self, patterns: Array) -> Floats:
         """Those of the crown's tips, in shape (points, tips, rows)."""
         return _look_up(self._worths, patterns[self._worth_subtrees])
 
 
-def _look_up(tables: Array, patterns: Integers) -> Array:
+def _look_up(tables: Array, patterns: Array) -> Array:
     """From tables (..., tables, patterns), and the rows' patterns (tables, rows) for each."""
     *shape, n_tables, n_patterns = tables.shape
     index = patterns + n_patterns * np.arange(n_tables)[:, None]
