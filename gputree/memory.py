@@ -4,6 +4,7 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 _ALWAYS_FITS = 64 * 2**20
@@ -15,6 +16,7 @@ _CGROUP_FILES = {
     "": ("memory.max", "memory.current", "inactive_file"),
     "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
 }
+_RESIDENT_LIMIT: ContextVar[int | None] = ContextVar("resident_limit", default=None)
 
 
 def format_bytes(n: float) -> str:
@@ -64,6 +66,16 @@ def explaining_shortage(what: str) -> Iterator[None]:
         ) from None
 
 
+@contextmanager
+def resident_limit(n_bytes: int | None) -> Iterator[None]:
+    """Within the block, respect a limit on the process's resident memory that the system does not know of."""
+    token = _RESIDENT_LIMIT.set(n_bytes)
+    try:
+        yield
+    finally:
+        _RESIDENT_LIMIT.reset(token)
+
+
 def available_host_memory() -> int:
     """The bytes that this process can still get."""
     return max(0, min(_headrooms()))
@@ -71,6 +83,10 @@ def available_host_memory() -> int:
 
 def _headrooms() -> Iterator[int]:
     """The bytes left under each limit that applies to this process."""
+    if limit := _RESIDENT_LIMIT.get():
+        import psutil
+
+        yield limit - psutil.Process().memory_info().rss
     if not _MEMORY_INFO.exists():
         import psutil
 

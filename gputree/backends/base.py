@@ -16,7 +16,7 @@ from gputree.backends.channels import Channels
 from gputree.backends.gains import GainInputs, Missing
 from gputree.backends.segments import Segments, Value
 from gputree.backends.tuning import Tuning
-from gputree.data.sparse_matrix import stored_values
+from gputree.data.partial_matrix import stored_values
 from gputree.model.attributions import Game
 from gputree.model.router import Router
 from gputree.model.rules import Rules
@@ -96,6 +96,9 @@ class Memory(ABC):
     @abstractmethod
     def require_memory(self, n_bytes: int, what: str) -> None:
         """Raise MemoryError, with the size needed, unless that much is free."""
+
+    def release_memory(self) -> None:  # noqa: B027
+        """Give back to the system what this device keeps for later arrays."""
 
     def require_entries(self, n_entries: int, what: str) -> None:
         """``require_memory`` for 8-byte entries whose number is known only as the tree grows."""

@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 import traceback
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from types import ModuleType
 from typing import Any, cast
 
 from gputree.backends.base import Backend, Result
@@ -47,7 +49,9 @@ def check_device(device: object) -> None:
         raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N'. Got {device!r} instead.")
 
 
-def _find_gpu(index: int | None) -> CudaBackend:
+@contextmanager
+def _starting_cuda() -> Iterator[ModuleType]:
+    """Yields CuPy, and restates its failures to start as a ``DeviceError``."""
     try:
         import cupy
     except ImportError as error:
@@ -55,10 +59,7 @@ def _find_gpu(index: int | None) -> CudaBackend:
             raise _NoGpuError(f"CuPy is not installed. {_INSTALL}") from None
         raise DeviceError(f"CuPy cannot be imported: {error} {_INSTALL}") from error
     try:
-        n_devices = cupy.cuda.runtime.getDeviceCount()
-        if index is None or index < n_devices:
-            with CudaBackend(cupy.cuda.Device().id if index is None else index) as backend:
-                return backend
+        yield cupy
     except cupy.cuda.runtime.CUDARuntimeError as error:
         if error.status == _NO_DEVICE or not cupy.cuda.runtime.driverGetVersion():
             raise _NoGpuError(
@@ -69,7 +70,23 @@ def _find_gpu(index: int | None) -> CudaBackend:
             f"CUDA cannot start ({error}). The driver must be new enough for CuPy's CUDA version, and a "
             "process that forks after using CUDA must use the 'spawn' start method instead."
         ) from error
+
+
+def _find_gpu(index: int | None) -> CudaBackend:
+    with _starting_cuda() as cupy:
+        n_devices = cupy.cuda.runtime.getDeviceCount()
+        if index is None or index < n_devices:
+            with CudaBackend(cupy.cuda.Device().id if index is None else index) as backend:
+                return backend
     raise DeviceError(f"device is 'cuda:{index}', but the GPUs here are numbered 0 to {n_devices - 1}.")
+
+
+def gpu_in_turn(turn: int) -> AbstractContextManager:
+    """Makes a GPU the current one, for the process with this turn among those that share the GPUs."""
+    if turn:
+        with suppress(DeviceError), _starting_cuda() as cupy:  # a job that needs a GPU will say what is wrong
+            return cupy.cuda.Device(turn % cupy.cuda.runtime.getDeviceCount())
+    return nullcontext()
 
 
 def _try_a_kernel(backend: CudaBackend) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from gputree.data.sparse_matrix import SparseMatrix, stored_values
+from gputree.data.partial_matrix import PartialMatrix, stored_values
 from gputree.memory import require_host_memory
 from gputree.typing import Integers
 
@@ -32,9 +32,27 @@ def is_sparse(x: object) -> bool:
     return sparse.issparse(x) or _is_cupy_sparse(x)
 
 
+def is_lazy(x: object) -> bool:
+    """Whether ``x`` is a Dask collection."""
+    return (
+        hasattr(type(x), "__dask_graph__")
+        and "dask" in sys.modules
+        and sys.modules["dask"].is_dask_collection(x)
+    )
+
+
+def refuse_lazy(x: object, name: str) -> None:
+    """NumPy would compute a Dask collection without a word, and it may not fit in memory."""
+    if is_lazy(x):
+        raise TypeError(
+            f"{name} is a Dask collection, but this call works in memory. Pass {name}.compute() if it fits "
+            "there. A fit or a score takes Dask collections only if its first argument is one."
+        )
+
+
 def to_host(x: object) -> np.ndarray:
-    """Any array-like as a NumPy array, copied from the GPU if it lies there. A SparseMatrix stays one."""
-    if isinstance(x, SparseMatrix):
+    """Any array-like as a NumPy array, copied from the GPU if it lies there. A PartialMatrix stays one."""
+    if isinstance(x, PartialMatrix):
         return x.moved(to_host)  # type: ignore[return-value]
     if is_device_array(x):
         return _to_cupy(x).get()
@@ -68,7 +86,7 @@ def on_current_gpu(array: np.ndarray) -> np.ndarray:
     """A NumPy or CuPy array on the current GPU, copied only if it lies elsewhere."""
     import cupy
 
-    if isinstance(array, SparseMatrix):
+    if isinstance(array, PartialMatrix):
         return array.moved(on_current_gpu)
     if not _is_cupy(array) or array.device == cupy.cuda.Device():
         return cupy.asarray(array)
@@ -86,6 +104,7 @@ def as_array(x: Any, name: str) -> np.ndarray:
     """``x`` as a dense NumPy or CuPy array, on its own device and with every value intact."""
     if type(x) is np.ndarray:
         return x
+    refuse_lazy(x, name)
     if _is_cupy_sparse(x):
         x = x.get()
     if is_device_array(x):

@@ -206,7 +206,7 @@ def learn_schema(
     schema : Schema
     """
     data = as_input(X)
-    listed = _listed_columns(categorical_features, data)
+    listed = listed_columns(categorical_features, data)
     columns = [NUMBER] * data.shape[1]
 
     def learn(j: int) -> Reals:
@@ -281,7 +281,7 @@ def _assemble(data: Input, special: Collection[int], encode_column: Callable[[in
     return transposed.T
 
 
-def _listed_columns(categorical_features: object, data: Input) -> set[int] | None:
+def listed_columns(categorical_features: object, data: Input) -> set[int] | None:
     """The positions that ``categorical_features`` gives, or None if the dtypes decide."""
     given, n_columns = categorical_features, data.shape[1]
     if given is None:

@@ -9,13 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from gputree.data.partial_matrix import PartialMatrix
 from gputree.typing import Array, ArrayModule, Integers
 
 
-class SparseMatrix:
+class SparseMatrix(PartialMatrix):
     """The stored *entries* of a matrix, all of whose other values are zero.
-
-    It has the part of an array's interface that is used on X, so it goes wherever a dense X does.
 
     Attributes
     ----------
@@ -30,16 +29,9 @@ class SparseMatrix:
     def __reduce__(self) -> tuple:
         return SparseMatrix, (self.keys, self.values, self.shape)  # not the caches
 
-    def __len__(self) -> int:
-        return self.shape[0]
-
     @property
     def xp(self) -> ArrayModule:
         return np if isinstance(self.keys, np.ndarray) else sys.modules["cupy"]
-
-    @property
-    def device(self) -> Any:
-        return self.keys.device
 
     @cached_property
     def row_starts(self) -> Integers:
@@ -47,7 +39,6 @@ class SparseMatrix:
         return self.xp.searchsorted(self.keys, self.xp.arange(len(self) + 1) * self.shape[1])
 
     def moved(self, move: Callable[[Array], Array]) -> SparseMatrix:
-        """The matrix on the device that ``move`` takes an array to."""
         keys = move(self.keys)
         return self if keys is self.keys else SparseMatrix(keys, move(self.values), self.shape)
 
@@ -60,7 +51,6 @@ class SparseMatrix:
         return xp.where(self.keys.take(found) == keys, self.values.take(found), self.dtype.type(0))
 
     def take(self, rows: Integers, axis: int) -> SparseMatrix:
-        """The matrix of these rows."""
         assert axis == 0
         xp, starts = self.xp, self.row_starts.take(rows)
         sizes = self.row_starts.take(rows + 1) - starts
@@ -78,8 +68,3 @@ class SparseMatrix:
         rows, columns = index
         firsts = self.xp.arange(*rows.indices(len(self))) * self.shape[1]
         return self.at((firsts[:, None] if np.ndim(columns) else firsts) + columns)
-
-
-def stored_values(matrix: Any) -> Array:
-    """All the values of a dense or sparse matrix that may be other than zero."""
-    return matrix.values if isinstance(matrix, SparseMatrix) else matrix

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.backends.base import MISSING_ORDINAL, SLOT_MASK, Backend
+from gputree.data.shard import Share
 from gputree.engine.bins import Bins
 from gputree.engine.codes import Codes, code_type
 from gputree.typing import Array, Floats, Int32s, Integers, Mask
@@ -35,16 +36,19 @@ class ColumnSet:
     """Ordered features, compared exactly. A *column* is a feature's number within its set.
 
     ``features`` is a host array. Those that are complete come first, then ``with_gaps``, which take more
-    scans. Threads share a set, so its methods take the backend to work with.
+    scans. ``X`` holds a ``share`` of the table's features. Threads share a set, so its methods take the
+    backend to work with.
     """
 
     stays_sorted = False
     """Whether the columns are sorted once and partitioned at each level, or else sorted when asked for."""
 
-    def __init__(self, backend: Backend, X: Array, complete: Integers, with_gaps: Integers) -> None:
-        self.X, self.features = X, np.concatenate([complete, with_gaps])
+    def __init__(
+        self, backend: Backend, X: Array, share: Share, complete: Integers, with_gaps: Integers
+    ) -> None:
+        self.X, self.share, self.features = X, share, np.concatenate([complete, with_gaps])
         self.has_missing, count = bool(len(with_gaps)), len(self.features)
-        columns, is_own = np.zeros(X.shape[1], dtype=np.int64), np.zeros(X.shape[1], dtype=bool)
+        columns, is_own = np.zeros(share.n_features, dtype=np.int64), np.zeros(share.n_features, dtype=bool)
         columns[self.features], is_own[self.features] = np.arange(count), True
         self._column_of, self._is_own = backend.put(columns), None if is_own.all() else backend.put(is_own)
         every = Picks(
@@ -64,6 +68,9 @@ class ColumnSet:
         is_own = None if self._is_own is None else self._is_own.take(features)
         return Picks(features, self._column_of.take(features), None, self.has_missing, is_own)
 
+    def presort(self, backend: Backend) -> Integers:
+        return backend.presort(self.X, self.share.positions(self.features))
+
     def ordinals(self, backend: Backend) -> Int32s:
         """(columns, rows): each value's ordinal, from which a node's rows can be sorted afresh."""
         with self._lock:
@@ -72,7 +79,7 @@ class ColumnSet:
         return self._ordinals
 
     def _make_ordinals(self, backend: Backend) -> Int32s:
-        cells = backend.presort(self.X, self.features)
+        cells = self.presort(backend)
         ordinals = backend.xp.empty(cells.shape, dtype=np.int32)
 
         def scatter(column: int) -> None:
@@ -83,7 +90,8 @@ class ColumnSet:
 
     def neighbours(self, backend: Backend, rows: Integers, pick: Picks, *cells: Integers) -> Floats:
         """(2, nodes): the values of the two cells beside each node's cut. ``rows`` maps slots to rows."""
-        values = [backend.values(self.X, rows.take(cell & SLOT_MASK), pick.features[0]) for cell in cells]
+        positions = self.share.positions(pick.features[0])
+        values = [backend.values(self.X, rows.take(cell & SLOT_MASK), positions) for cell in cells]
         return backend.xp.concatenate([own[None] for own in values])
 
 
@@ -97,9 +105,9 @@ class BinnedColumns(CodedColumns):
     """Ordered features whose codes and ordinals are their ``bins``."""
 
     def __init__(
-        self, backend: Backend, X: Array, complete: Integers, with_gaps: Integers, bins: Bins
+        self, backend: Backend, X: Array, share: Share, complete: Integers, with_gaps: Integers, bins: Bins
     ) -> None:
-        super().__init__(backend, X, complete, with_gaps)
+        super().__init__(backend, X, share, complete, with_gaps)
         self.bins, self.codes = bins, bins.codes
 
     def _make_ordinals(self, backend: Backend) -> Int32s:
@@ -120,12 +128,19 @@ class CategoricalColumns(CodedColumns):
     """
 
     def __init__(
-        self, backend: Backend, X: Array, features: Integers, n_categories: Integers, has_gaps: Mask
+        self,
+        backend: Backend,
+        X: Array,
+        share: Share,
+        features: Integers,
+        n_categories: Integers,
+        has_gaps: Mask,
     ) -> None:
-        super().__init__(backend, X, features[:0], features)
+        super().__init__(backend, X, share, features[:0], features)
         self.most_categories = int(n_categories[features].max())
         matrix = backend.xp.empty((len(X), len(features)), dtype=code_type(self.most_categories))
-        own, missing_codes = backend.put(features), backend.put(n_categories[features].astype(X.dtype))
+        own = backend.put(share.positions(features))
+        missing_codes = backend.put(n_categories[features].astype(X.dtype))
 
         def fill(rows: slice) -> None:
             matrix[rows] = backend.xp.fmin(X[rows, own], missing_codes)

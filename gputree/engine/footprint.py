@@ -3,6 +3,7 @@
 import numpy as np
 
 from gputree.backends.base import Backend
+from gputree.data.shard import Shard
 from gputree.data.sparse_matrix import SparseMatrix
 from gputree.engine.settings import Settings
 from gputree.typing import Array, Integers
@@ -15,6 +16,8 @@ _SORTED_ENTRY_BYTES, _SEARCHED_ENTRY_BYTES = 96, 16
 
 def count_dense_features(X: Array, n_categories: Integers) -> int:
     """How many features take memory for every row. In a sparse X, only the categorical ones do."""
+    if isinstance(X, Shard):
+        return X.values.shape[1]
     return int(np.count_nonzero(n_categories)) if isinstance(X, SparseMatrix) else X.shape[1]
 
 
@@ -23,7 +26,7 @@ def tree_bytes(
 ) -> int:
     """What each tree of a frontier takes, on ``n_rows`` of X, of which ``n_features`` are dense."""
     sparse_bytes = _SEARCHED_ENTRY_BYTES * X.size + 8 * len(X) if isinstance(X, SparseMatrix) else 0
-    if settings.keeps_columns_sorted(n_features, backend.tuning):
+    if settings.keeps_columns_sorted(X.shape[1], backend.tuning):
         cell_bytes = 10.0 if backend.tuning.partitions_in_place else 18
     else:
         cell_bytes = 12 * (settings.max_features or X.shape[1]) / X.shape[1]
@@ -35,7 +38,7 @@ def fit_bytes(
 ) -> int:
     """What a table and one tree take."""
     n_features = count_dense_features(X, n_categories)
-    shared_bytes = 8 * reused if settings.keeps_columns_sorted(n_features, backend.tuning) else 8
+    shared_bytes = 8 * reused if settings.keeps_columns_sorted(X.shape[1], backend.tuning) else 8
     shared_bytes += backend.tuning.copy_bytes
     table_bytes = (
         len(X) * n_features * shared_bytes + isinstance(X, SparseMatrix) * _SORTED_ENTRY_BYTES * X.size

@@ -1,12 +1,14 @@
 """The level loop."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import count
 
 import numpy as np
 
 from gputree.backends.base import Backend
 from gputree.backends.fused import fused
+from gputree.data.shard import Shard
 from gputree.engine.batch import Batch, Frontier
 from gputree.engine.interactions import interaction_limit
 from gputree.engine.leaf_budget import LeafBudget
@@ -18,6 +20,7 @@ from gputree.engine.objectives.base import Objective
 from gputree.engine.record import Record, SplitRecord
 from gputree.engine.repeats import on_distinct_rows
 from gputree.engine.settings import Settings
+from gputree.engine.shard_splitter import ShardSplitter
 from gputree.engine.sources import open_sources
 from gputree.engine.sources.base import Cuts, with_categories
 from gputree.engine.sparse.splitter import SparseSplitter
@@ -25,7 +28,8 @@ from gputree.engine.splitter import Splitter
 from gputree.engine.stopping import frontier_of
 from gputree.engine.surrogates import add_surrogates
 from gputree.engine.table import Table
-from gputree.model.rules import Rules
+from gputree.engine.team import Team
+from gputree.model.rules import Decide, Rules
 from gputree.model.tree import Tree
 from gputree.typing import Floats, Integers, Mask
 
@@ -45,6 +49,23 @@ def grow(
 
     ``leaf_rows``, if given, is told the rows of each leaf; the roots must then have one kind of weights.
     """
+    if not isinstance(table.X, Shard):
+        return _grow(table, objective, roots, settings, progress, leaf_rows)
+    assert leaf_rows is None  # a tree that is recalled cannot tell it the rows
+    recalled = table.X.peers.recall(len(roots))
+    grown = _grow(table, objective, roots[len(recalled) :], settings, progress, None)
+    table.X.peers.remember(grown)
+    return recalled + grown
+
+
+def _grow(
+    table: Table,
+    objective: Objective,
+    roots: Sequence[Root],
+    settings: Settings,
+    progress: Progress | None,
+    leaf_rows: LeafRows | None,
+) -> list[Tree]:
     if table.repeats is not None:
         roots = [on_distinct_rows(root, table.repeats, objective.needs_only_sums) for root in roots]
         table = table.of_distinct_rows
@@ -103,7 +124,11 @@ class _Growth:
             self.monotonic = self.backend.put(np.array(settings.monotonic, dtype=np.int8))
         self.interactions = interaction_limit(self.backend, settings.interactions, table.n_features)
         self.sources = open_sources(table, roots, settings)
-        if table.sparse_columns is None:
+        self.team = Team(self.backend, table.X) if isinstance(table.X, Shard) else None
+        self.splitter: Splitter
+        if self.team is not None:
+            self.splitter = ShardSplitter(table, self.sources, settings, self.team)
+        elif table.sparse_columns is None:
             self.splitter = Splitter(table, self.sources, settings)
         else:
             self.splitter = SparseSplitter(table, self.sources, settings, len(roots))
@@ -221,11 +246,13 @@ class _Growth:
     def _route(self, batch: Batch, rules: Rules, cuts: Cuts, is_split: Mask) -> tuple[Rules, Mask, Mask]:
         """The rules with their surrogates, each slot's side, and which nodes have their own default side."""
         backend, table, segments, missing = self.backend, self.table, batch.segments, self.settings.missing
-        has_default = cuts.saw_missing
+        has_default, team = cuts.saw_missing, self.team
+        if missing == "learn" and team is not None:
+            return rules, team.sides(rules, is_split, segments, batch.rows, table.has_missing), has_default
         if missing == "learn":
             return rules, backend.sides(table.X, rules, segments, batch.rows, table.has_missing), has_default
-        where = table.X, batch.rows, segments.spread(batch.nodes)
-        goes_left, decided = rules.decide(backend, *where, 0)
+        where = batch.rows, segments.spread(batch.nodes)
+        goes_left, decided = self._decider(rules, is_split)(*where, 0)
         known = decided if missing == "surrogate" and table.has_missing else None
         scorer = agreement_scorer(batch.scorer, goes_left, known, self.roots[0].has_real_weights)
         wanted = is_split & ~has_default  # a side learnt for missing rows needs no surrogate
@@ -233,7 +260,13 @@ class _Growth:
             rules.missing_left[:] = scorer.channels.of_nodes.sums[0] > 0
             wanted = has_default = is_split
         mimicking = batch._replace(scorer=scorer, ignores_missing=True, monotonic=None)
-        rules = add_surrogates(self.splitter, mimicking, rules, wanted, self.monotonic)
+        rules = add_surrogates(self.splitter, mimicking, rules, wanted, self.monotonic, team)
         if table.has_missing:
-            goes_left = rules.fall_back(backend, *where, goes_left, decided)
+            decide = self._decider(rules, is_split)
+            goes_left = rules.fall_back(backend, table.X, *where, goes_left, decided, decide)
         return rules, goes_left, has_default
+
+    def _decider(self, rules: Rules, is_split: Mask) -> Decide:
+        if self.team is None:
+            return partial(rules.decide, self.backend, self.table.X)
+        return self.team.decider(rules, is_split)

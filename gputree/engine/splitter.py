@@ -57,7 +57,7 @@ class Splitter:
 
     def __init__(self, table: Table, sources: list[Source], settings: Settings) -> None:
         self.sources, self.order = sources, table.feature_order
-        self.X = table.X
+        self.X, self.share = table.matrix, table.share
         self.n_features, self.n_drawn = table.n_features, settings.max_features or table.n_features
 
     def advance(self, frontier: Frontier) -> None:
@@ -74,6 +74,7 @@ class Splitter:
             else self.order.draw_features(batch.backend, batch.seeds, 0, self.n_drawn)
         )
         keys = self._best_keys(batch, draw, features, batch.scorer.loss)
+        self._pool(batch, keys, is_open)
         # A node whose drawn features cannot split it takes the next one that can.
         stuck, drawn = batch, self.n_drawn
         while drawn < self.n_features:
@@ -82,11 +83,15 @@ class Splitter:
                 break
             stuck, stop = stuck.subset(is_stuck, counts)[0] or stuck, min(max(2 * drawn, 8), self.n_features)
             self._try_more(stuck, self.order.draw_features(stuck.backend, stuck.seeds, drawn, stop)[1], keys)
+            self._pool(stuck, keys, is_open)
             drawn = stop
 
         feature, found, picks = self._winners(batch, draw, keys, is_open)
         cuts = [source.cuts(batch, pick) for source, pick in zip(self.sources, picks, strict=True)]
         return feature, Cuts.merged(batch.backend, cuts, picks), found
+
+    def _pool(self, batch: Batch, keys: Integers, is_open: Mask) -> None:
+        """Called after each search of the batch, so that a shard can add the keys that the others found."""
 
     def _winners(
         self, batch: Batch, draw: Draw, keys: Integers, is_open: Mask
@@ -124,7 +129,7 @@ class Splitter:
     def _varies(self, batch: Batch, features: Integers) -> Mask:
         """Whether each of ``features`` (turns, nodes) has two values in its node, or a missing one."""
         segments = batch.segments
-        x = batch.backend.node_values(self.X, segments, batch.rows, features)
+        x = batch.backend.node_values(self.X, segments, batch.rows, self.share.positions(features))
         return segments.sum(x != segments.spread(x.take(segments.starts, axis=1))) > 0
 
     def _best_keys(self, batch: Batch, draw: Draw, drawn: Integers | None, loss: Floats | None) -> Integers:

@@ -8,7 +8,7 @@ from gputree.engine.batch import Batch
 from gputree.engine.groups import Groups
 from gputree.engine.node_state import take_nodes
 from gputree.engine.scorers.ranges import running_sums
-from gputree.engine.sources.base import Source, with_categories
+from gputree.engine.sources.base import Listing, Source, with_categories
 from gputree.engine.sources.categories import CategorySource, Divisions
 from gputree.engine.sources.chance import heavy_weights
 from gputree.engine.sources.grouped import Found
@@ -16,12 +16,13 @@ from gputree.engine.sources.scan import ScanSource
 from gputree.engine.sparse.splitter import SparseSplitter
 from gputree.engine.sparse.surrogates import SparseThresholds
 from gputree.engine.splitter import Splitter
+from gputree.engine.team import Team
 from gputree.model.rules import UNDEFINED, Rules
-from gputree.typing import Floats, Int8s, Integers, Mask
+from gputree.typing import ArrayModule, Floats, Int8s, Integers, Mask
 
 
 def add_surrogates(
-    splitter: Splitter, batch: Batch, rules: Rules, wanted: Mask, monotonic: Int8s | None
+    splitter: Splitter, batch: Batch, rules: Rules, wanted: Mask, monotonic: Int8s | None, team: Team | None
 ) -> Rules:
     """Fill in the surrogates of the wanted nodes, best first. The batch scores agreement with the splits."""
     xp, totals = batch.backend.xp, batch.scorer.channels.of_nodes
@@ -39,8 +40,10 @@ def add_surrogates(
         xp.copyto(gains, NO_GAIN, where=monotonic.take(features) != 0)
     heavier_side = real(totals.weight + abs(totals.sums[0]))  # what a rule that ignores X would gain
     for rank in range(1, len(rules.feature)):
-        gain = gains.max(axis=0)
-        feature = xp.where(gains == gain, features, splitter.n_features).min(axis=0).astype(np.int64)
+        gain, feature = _best_offers(xp, gains, features, splitter.n_features)
+        if team is not None and len(nodes := xp.flatnonzero(wanted)):
+            of_all = team.gathered(gain.take(nodes), feature.take(nodes))
+            gain[nodes], feature[nodes] = _best_offers(xp, of_all[0], of_all[1], splitter.n_features)
         wanted = wanted & (gain > heavier_side)
         if not bool(wanted.any()):
             break
@@ -48,9 +51,22 @@ def add_surrogates(
         rules.feature[rank] = xp.where(wanted, feature, UNDEFINED)
         rules.threshold[rank] = xp.where(wanted, np.nan, UNDEFINED)
         rules.agreement[rank] = xp.where(wanted, gain / (2 * totals.weight), 0.0)
-        for mimic in mimics:
-            rules = mimic.complete(batch, rules, rank, feature, wanted)
+        listings = [own for mimic in mimics for own in mimic.complete(batch, rules, rank, feature, wanted)]
+        if team is not None:
+            arrays, listings = team.from_owners(
+                feature, wanted, [rules.threshold[rank], rules.flipped[rank]], listings
+            )
+            rules.threshold[rank], rules.flipped[rank] = arrays
+        rules = with_categories(batch.backend, rules, rank, listings)
     return rules
+
+
+def _best_offers(
+    xp: ArrayModule, gains: Floats, features: Integers, n_features: int
+) -> tuple[Floats, Integers]:
+    """Each node's greatest gain among (offers, nodes), and the first feature that has it."""
+    gain = gains.max(axis=0)
+    return gain, xp.where(gains == gain, features, n_features).min(axis=0).astype(np.int64)
 
 
 class _Thresholds:
@@ -64,8 +80,10 @@ class _Thresholds:
         gains = [self.source.best_gains(batch, picks) for picks in self.source.parts(batch, None)]
         return self.source.columns.every.features, batch.backend.xp.concatenate(gains)
 
-    def complete(self, batch: Batch, rules: Rules, rank: int, feature: Integers, wanted: Mask) -> Rules:
-        """Complete the rules of the wanted nodes whose feature is one of this source's."""
+    def complete(
+        self, batch: Batch, rules: Rules, rank: int, feature: Integers, wanted: Mask
+    ) -> list[Listing]:
+        """Fill in the rules of the wanted nodes whose feature is this source's, and list their categories."""
         columns = self.source.columns
         is_own = columns.pick(feature[None]).is_own
         own, nodes = batch.subset(wanted if is_own is None else wanted & is_own[0])
@@ -81,7 +99,7 @@ class _Thresholds:
                 running.take(own.segments.ends) - middle,
             )
             rules.threshold[rank][nodes], rules.flipped[rank][nodes] = cuts.threshold, below < above
-        return rules
+        return []
 
 
 class _Categories:
@@ -118,10 +136,12 @@ class _Categories:
         ]
         return source.columns.every.features, gains
 
-    def complete(self, batch: Batch, rules: Rules, rank: int, feature: Integers, wanted: Mask) -> Rules:
+    def complete(
+        self, batch: Batch, rules: Rules, rank: int, feature: Integers, wanted: Mask
+    ) -> list[Listing]:
         xp, features, listings = batch.backend.xp, self.source.columns.every.features, []
         for (node, column), divisions in self._found:
             chosen = wanted.take(node) & (feature.take(node) == features.take(column))
             for listing in divisions.listing(batch.backend, chosen, node):
                 listings.append(take_nodes(listing, xp.flatnonzero(listing.code >= 0)))
-        return with_categories(batch.backend, rules, rank, listings)
+        return listings

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import warnings
+import copy
 from abc import abstractmethod
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -16,24 +17,23 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import UNUSED
 
-from gputree.backends.base import Backend
+from gputree.backends.base import Backend, Result
 from gputree.backends.devices import check_device, run_fit, run_predict
-from gputree.data import Schema, encode_weights, learn_schema, to_host
-from gputree.data.arrays import device_of
-from gputree.data.schema import empty_columns
-from gputree.data.sparse_matrix import stored_values
+from gputree.data import encode_weights, learn_schema
+from gputree.data.arrays import is_sparse
 from gputree.estimators.attributing import Attributions
 from gputree.estimators.exporting import Exports
 from gputree.estimators.parameters import SharedParameters
 from gputree.estimators.persistence import Persistent
+from gputree.estimators.progress import progress_bar
+from gputree.estimators.training_data import loaded, recoded, warn_of_ids
 from gputree.model.ensemble import Ensemble
 from gputree.model.fitted import Attributes, Family, FitRecord, FittedModel, data_attributes, recorded
 from gputree.storage.state import default_parameters
+from gputree.training.cluster.spread import Job, SpreadTable
 from gputree.training.problem import Problem
 from gputree.typing import Floats, Mask
 
-Job = Callable[[Backend], Attributes]
-"""Fits on a device, and returns the fitted attributes as host objects."""
 EncodedY = tuple[np.ndarray, list[np.ndarray] | None, Floats | None]
 """The targets, their classes, and the rows' weights."""
 
@@ -48,9 +48,6 @@ _OPTIONAL_ATTRIBUTES = {
 }
 """Only some fits set these, so a refit removes them. Other attributes are overwritten, or are not ours."""
 
-_FEW_CATEGORIES = 32
-"""A column of up to this many categories is never taken for an id."""
-
 _ENSEMBLES: WeakKeyDictionary[Model, Ensemble] = WeakKeyDictionary()
 """Kept outside the models, so that predicting changes nothing in them and no device array is ever pickled."""
 
@@ -62,8 +59,9 @@ class Model(SharedParameters, Attributions, Exports, Persistent, BaseEstimator):
 
     Parameters
     ----------
-    X : array, sparse matrix, DataFrame or CUDA array of shape (n_rows, n_features)
-        The rows. After a fit, columns are matched by name if both sides have names, else by position.
+    X : array, sparse matrix, DataFrame, CUDA array or Dask collection of shape (n_rows, n_features)
+        The rows. After a fit, columns are matched by name if both sides have names, else by position. The
+        predictions for a Dask collection are lazy.
     y : array-like of shape (n_rows,) or (n_rows, n_outputs)
         The labels or numbers to predict.
     sample_weight : array-like of shape (n_rows,) or None
@@ -112,13 +110,26 @@ class Model(SharedParameters, Attributions, Exports, Persistent, BaseEstimator):
         described = data_attributes(problem.schema, problem.classes, len(problem.targets))
         return described | {"_fit_record": record}
 
-    def _problem(self, X: object, y: object, sample_weight: object) -> Problem:
+    def _loaded(self, X: object, **beside: object) -> AbstractContextManager[tuple]:
+        """The first step of a fit, whose other steps belong inside the block. See ``loaded``."""
         self._validate_params()
         check_device(self.device)
-        matrix, schema = learn_schema(X, self.categorical_features, check_finite=False)
+        self._check_cluster_options(X)
+        return loaded(self, X, **beside)
+
+    def _check_cluster_options(self, X: object) -> None:
+        if self.client is not None and is_sparse(X):
+            raise ValueError("The columns of a sparse X cannot be divided among workers. Set client=None.")
+
+    def _problem(self, X: object, y: object, sample_weight: object) -> Problem:
+        matrix: Any
+        if isinstance(X, SpreadTable):
+            matrix, schema = X, X.schema
+        else:
+            matrix, schema = learn_schema(X, self.categorical_features, check_finite=False)
         targets = self._encode_y(y, encode_weights(sample_weight, len(matrix)), len(matrix))
         if self.regularize_categories:
-            _warn_of_ids(matrix, schema)
+            warn_of_ids(matrix, schema)
         return Problem(matrix, schema, *targets)
 
     def _warm_problem(
@@ -136,33 +147,42 @@ class Model(SharedParameters, Attributions, Exports, Persistent, BaseEstimator):
             name for name in (*fixed, "missing", "max_surrogates") if now.get(name) != before.get(name)
         ]:
             raise ValueError(f"With warm_start, {' and '.join(changed)} must stay as in the first fit.")
-        matrix, known = fresh.X, self._fit_record.schema
-        if fresh.schema != known:
-            matrix = known.encode(X, owner=type(self).__name__)
-            if (
-                np.isnan(to_host(stored_values(matrix))).sum()
-                > np.isnan(to_host(stored_values(fresh.X))).sum()
-            ):
-                raise ValueError(
-                    "X has categories that the first fit did not see, which warm_start cannot add."
-                )
-        still_empty = known.empty_columns and known.empty_columns & empty_columns(matrix)
-        schema = fresh.schema if fresh.schema == known else known
-        return replace(fresh, X=matrix, schema=replace(schema, empty_columns=still_empty))
+        matrix, schema = recoded(X, fresh.X, fresh.schema, self._fit_record.schema, type(self).__name__)
+        return replace(fresh, X=matrix, schema=schema)
 
-    def _run(self, problem: Problem, job: Job, n_trees: int = 1) -> Self:
-        """Do the job, and only then replace the fitted attributes: a failed fit changes nothing."""
+    def _run(
+        self, problem: Problem, job: Job[Result], n_trees: int, n_units: int, unit: str
+    ) -> tuple[str, Result]:
+        """Do the job, here or on the cluster, and return the device and the result.
 
-        def described_job(backend: Backend) -> Attributes:
-            return self._described(problem) | {"device_": backend.name} | job(backend)
+        It grows up to ``n_trees`` at a time, and reports its progress out of ``n_units``. It must change
+        nothing, so that a failed fit leaves the model as it was.
+        """
+        X: Any = problem.X
+        with progress_bar(self.verbose, n_units, unit) as report:
+            if isinstance(X, SpreadTable):
+                return X.cluster.run(job, n_trees, report)
+            if self.client is None:
+                return run_fit(self.device, self.n_jobs, X, n_trees, lambda on: (on.name, job(on, report)))
+            from gputree.training.cluster.fit import ClusterFit
 
-        return self._set_fitted(run_fit(self.device, self.n_jobs, problem.X, n_trees, described_job))
+            with ClusterFit(self.client, X.shape[1], self.device, self.n_jobs) as cluster:
+                cluster.add_matrix(X)
+                return cluster.run(job, n_trees, report)
 
     def _set_fitted(self, attributes: Attributes) -> Self:
         kept = {name: value for name, value in vars(self).items() if name not in _OPTIONAL_ATTRIBUTES}
         self.__dict__ = kept | attributes
         _ENSEMBLES.pop(self, None)
         return self
+
+    def __sklearn_clone__(self) -> Self:
+        """A client is a live connection, so a clone shares it."""
+        if self.client is None:
+            return super().__sklearn_clone__()
+        twin = copy.copy(self).__sklearn_clone__()  # a copy has no client
+        twin.client = self.client
+        return twin
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_fit_record" in vars(self)
@@ -222,25 +242,3 @@ class Model(SharedParameters, Attributions, Exports, Persistent, BaseEstimator):
 def squeezed(columns: np.ndarray) -> np.ndarray:
     """Without the second axis if there is only one output or score, as scikit-learn gives results."""
     return columns[:, 0] if columns.shape[1] == 1 else columns
-
-
-def _warn_of_ids(matrix: np.ndarray, schema: Schema) -> None:
-    """Name, in one warning, the text columns with so few repeats that the guard mostly passes them over."""
-    found = []
-    for j in np.flatnonzero(schema.n_categories > _FEW_CATEGORIES).tolist():
-        column = schema.columns[j]
-        if column.of_times or not isinstance(column.categories[-1], str):
-            continue
-        with device_of(matrix):
-            n_rows, n_distinct = int((matrix[:, j] == matrix[:, j]).sum()), len(column.categories)
-        if n_distinct > 2 / 3 * n_rows:
-            name = schema.names[j] if schema.names else j
-            example = column.categories[-1][:40]
-            found.append(f"{name!r} ({n_distinct:,} distinct in {n_rows:,} rows, such as {example!r})")
-    if found:
-        warnings.warn(
-            "Text columns in which nearly all values differ say little about new rows, and are mostly "
-            f"left unused: {', '.join(found)}. Drop such a column, or convert it to numbers or to "
-            "broader categories.",
-            stacklevel=4,
-        )

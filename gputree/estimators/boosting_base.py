@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from abc import abstractmethod
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Self
@@ -13,17 +14,19 @@ from sklearn.exceptions import DataConversionWarning
 
 from gputree.backends.base import Backend
 from gputree.data import Schema, encode_weights
-from gputree.data.arrays import device_of
+from gputree.data.arrays import device_of, is_lazy, refuse_lazy
 from gputree.engine import Settings
 from gputree.estimators.boosting_fit import BoostingFit
 from gputree.estimators.boosting_interactions import interactions_of
 from gputree.estimators.boosting_model import BoostedModel
 from gputree.estimators.boosting_rows import Rows
+from gputree.estimators.boosting_scoring import may_read_rows
 from gputree.estimators.parameters import draw_seed, settings_of
 from gputree.model.fitted import Attributes, Parameters, monotonic_directions
 from gputree.training.boosting.losses import Loss, Targets
 from gputree.training.boosting.rounds import RoundSettings
 from gputree.training.boosting.sampling import hold_out
+from gputree.training.cluster.spread import Report, SpreadTable
 from gputree.training.problem import Problem
 from gputree.typing import Floats, Int32s
 
@@ -103,7 +106,7 @@ class Boosting(BoostedModel):
 
         Parameters
         ----------
-        X_val : array, sparse matrix, DataFrame, CUDA array or None
+        X_val : array, sparse matrix, DataFrame, CUDA array, Dask collection or None
             Validation rows, with the columns of X. They are scored after each round, and early stopping
             uses them rather than hold out rows of X.
         y_val : array-like or None
@@ -111,25 +114,48 @@ class Boosting(BoostedModel):
         sample_weight_val : array-like or None
             How much each of them counts.
         """
-        problem = self._problem(X, y, sample_weight)
-        if self._is_warm:
-            problem = self._continued(problem, X)
+        with self._loaded(X, y=y, sample_weight=sample_weight) as (X, y, sample_weight):
+            problem = self._problem(X, y, sample_weight)
+            if self._is_warm:
+                problem = self._continued(problem, X)
+            self._check_one_output(problem, y)
+            loss = self._loss(problem)
+            given = self._rows(problem, X, encode_weights(sample_weight, len(problem.X)))
+            validation = self._validation(problem, loss, X_val, y_val, sample_weight_val)
+            rounds = self._rounds(problem, validation is not None)
+            job = partial(self._boost, given, validation, loss, rounds)
+            fitted = self._run(problem, job, loss.n_scores, rounds.n_rounds, "round")[1].__gputree_state__()
+        return self._set_fitted(fitted.attributes | {"_fit_record": fitted.record})
+
+    def _check_cluster_options(self, X: object) -> None:
+        super()._check_cluster_options(X)
+        if (self.client is not None or is_lazy(X)) and may_read_rows(self.scoring):
+            raise ValueError(
+                "On a cluster, scoring cannot be a function of X, since no worker has whole rows. "
+                "Use a scorer's name, or wrap a metric in sklearn.metrics.make_scorer."
+            )
+
+    def _check_one_output(self, problem: Problem, y: object) -> None:
         name = type(self).__name__
         if len(problem.targets) > 1:
             raise ValueError(f"y should be a 1d array: {name} fits one output, not {len(problem.targets)}.")
         if len(y.shape if hasattr(y, "shape") else np.asarray(y, dtype=object).shape) == 2:
             message = "A column-vector y was passed when a 1d array was expected. It is used as one."
-            warnings.warn(message, DataConversionWarning, stacklevel=2)
-        loss = self._loss(problem)
-        given = Rows(problem, X, encode_weights(sample_weight, len(problem.X)))
-        validation = self._validation(problem, loss, X_val, y_val, sample_weight_val)
-        rounds = self._rounds(problem, validation is not None)
-        return self._run(problem, partial(self._boost, given, validation, loss, rounds), loss.n_scores)
+            warnings.warn(message, DataConversionWarning, stacklevel=3)
+
+    def _rows(self, problem: Problem, X: object, sample_weight: Floats | None) -> Rows:
+        return Rows(problem, X if may_read_rows(self.scoring) else None, sample_weight)
 
     def _boost(
-        self, given: Rows, validation: Rows | None, loss: Loss, rounds: RoundSettings, backend: Backend
-    ) -> Attributes:
-        """Fit on one device, and return the fitted attributes."""
+        self,
+        given: Rows,
+        validation: Rows | None,
+        loss: Loss,
+        rounds: RoundSettings,
+        backend: Backend,
+        report: Report,
+    ) -> BoostedModel:
+        """Fit on one device, and return a fitted copy of this model: that is what pickles compactly."""
         training = weighted = given.with_weight(backend)
         targets = backend.put(weighted.problem.targets)[0]
         self._check_training_targets(loss, targets)
@@ -144,10 +170,10 @@ class Boosting(BoostedModel):
         del weighted, targets  # the device need not hold the undivided rows as well
         fit = BoostingFit(self, backend, training, validation, loss, settings, rounds)
         if self._is_warm:
-            fit.run(self.start_, list(self.estimators_.flat), self._validation_losses(loss).tolist())
+            fit.run(self.start_, list(self.estimators_.flat), self._validation_losses(loss).tolist(), report)
         else:
-            fit.run(np.zeros(loss.n_scores) if self._starts_from_zero else None, (), ())
-        return fit.attributes(fit.members) | self._histories(fit)
+            fit.run(np.zeros(loss.n_scores) if self._starts_from_zero else None, (), (), report)
+        return copy(self)._set_fitted(fit.attributes(fit.members) | self._histories(fit))
 
     def _continued(self, problem: Problem, X: object) -> Problem:
         """The problem of a warm start, in the codes that the earlier trees know."""
@@ -172,7 +198,7 @@ class Boosting(BoostedModel):
         if X is None or y is None:
             raise ValueError("A validation set needs both X_val and y_val.")
         try:
-            matrix = training.schema.encode(X, handle_unknown=self.handle_unknown, owner=type(self).__name__)
+            matrix, y, weights = self._encode_validation_X(training, X, y, weights)
             if not len(matrix):
                 raise ValueError("X has no rows.")
             sample_weight = encode_weights(weights, len(matrix))
@@ -184,7 +210,17 @@ class Boosting(BoostedModel):
                 loss.check_targets(problem.weighted_targets[0])
         except ValueError as error:
             raise ValueError(f"In X_val, y_val or sample_weight_val: {error}") from None
-        return Rows(problem, X, sample_weight)
+        return self._rows(problem, X, sample_weight)
+
+    def _encode_validation_X(self, training: Problem, X: object, y: object, weights: object) -> tuple:
+        """The encoded X, and y and the weights in memory."""
+        schema, owner = training.schema, type(self).__name__
+        if isinstance(training.X, SpreadTable) and is_lazy(X):
+            table = training.X.cluster.encode(X, [y, weights], schema, self.handle_unknown, owner)
+            return table, *table.beside
+        for name, value in {"X_val": X, "y_val": y, "sample_weight_val": weights}.items():
+            refuse_lazy(value, name)
+        return schema.encode(X, handle_unknown=self.handle_unknown, owner=owner), y, weights
 
     def _settings(self, problem: Problem, n_rows: int) -> Settings:
         """The engine's settings for trees on ``n_rows`` rows."""

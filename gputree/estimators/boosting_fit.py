@@ -15,12 +15,12 @@ from gputree.estimators.boosting_model import BoostedModel
 from gputree.estimators.boosting_rows import Rows
 from gputree.estimators.boosting_scoring import RoundScorer
 from gputree.estimators.members import make_members
-from gputree.estimators.progress import progress_bar
 from gputree.estimators.tree import DecisionTreeRegressor, SingleTree
 from gputree.model.fitted import Attributes
 from gputree.model.tree import Tree
 from gputree.training.boosting.losses import Loss
 from gputree.training.boosting.rounds import Booster, RoundSettings
+from gputree.training.cluster.spread import Report
 from gputree.typing import Floats
 
 
@@ -54,14 +54,16 @@ class BoostingFit:
         self.validation = None if validation is None else validation.on(backend)
         held_out = None if self.validation is None else self.validation.scored(backend)
         self.booster = Booster(table, self.training.scored(backend), held_out, loss, settings, rounds)
-        self._template = DecisionTreeRegressor._taking(model._parameters())
+        self._template = DecisionTreeRegressor._taking(model._parameters() | {"client": None})
         self._described = model._described(problem, link=loss.link, seed=rounds.seed) | {
             "device_": backend.name,
             "n_trees_per_iteration_": loss.n_scores,
             "max_features_": settings.max_features or table.n_features,
         }
 
-    def run(self, start: Floats | None, earlier: Sequence[SingleTree], recorded: Sequence[float]) -> None:
+    def run(
+        self, start: Floats | None, earlier: Sequence[SingleTree], recorded: Sequence[float], report: Report
+    ) -> None:
         """Add rounds to the ``earlier`` ones, whose validation losses were ``recorded``.
 
         With no ``start``, the raw scores start from the best constant.
@@ -72,8 +74,7 @@ class BoostingFit:
         self.start, self.members, self.n_earlier = start, list(earlier), len(recorded)
         if self.validation is not None and model.scoring != "loss":
             judge = partial(self._negated_score, RoundScorer(model, self.validation))
-        with progress_bar(model.verbose, self.rounds.n_rounds, "round") as report:
-            booster.run(start, [member.tree_ for member in earlier], recorded, report, judge)
+        booster.run(start, [member.tree_ for member in earlier], recorded, report, judge)
         self._add_members()
         if booster.stopping:
             del self.members[booster.stopping.n_best_rounds * self.loss.n_scores :]

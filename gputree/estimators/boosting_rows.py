@@ -21,6 +21,7 @@ class Rows:
 
     problem: Problem
     X: object
+    """None unless the scorer may read it."""
     sample_weight: Floats | None
     """For each row of ``X``, without the class weights."""
     positions: Integers | None = None

@@ -5,11 +5,16 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from sklearn.metrics import check_scoring
+from sklearn.metrics import check_scoring, get_scorer
 
 from gputree.estimators.boosting_model import KNOWN_SCORES, BoostedModel, KnownScores
 from gputree.estimators.boosting_rows import Rows
 from gputree.typing import Floats
+
+
+def may_read_rows(scoring: object) -> bool:
+    """False for a scorer's name and for what ``make_scorer`` gives, which only pass X on to the model."""
+    return callable(scoring) and type(scoring) is not type(get_scorer("r2"))
 
 
 class RoundScorer:
@@ -21,8 +26,7 @@ class RoundScorer:
 
     def __init__(self, model: BoostedModel, rows: Rows) -> None:
         self.scorer = check_scoring(model, model.scoring)
-        # A named scorer only passes X on to the model.
-        self.X = rows.given_X() if callable(model.scoring) else np.empty((len(rows), 0))
+        self.X = rows.given_X() if may_read_rows(model.scoring) else np.empty((len(rows), 0))
         self.y, weights = rows.given_y(), rows.given_weights()
         self.keywords = {} if weights is None else {"sample_weight": weights}
 

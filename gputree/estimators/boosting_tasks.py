@@ -16,6 +16,7 @@ from gputree.estimators.base import squeezed
 from gputree.estimators.boosting_base import Boosting
 from gputree.estimators.classifier import Classifier
 from gputree.estimators.declaring import parameter_group
+from gputree.estimators.lazy import row_by_row
 from gputree.estimators.regressor import Regressor
 from gputree.model.ensemble import Ensemble
 from gputree.training.boosting import deviances, losses, robust_losses
@@ -67,6 +68,7 @@ class BoostedRegressor(Regressor, Boosting):
         """Yield the prediction for X after each round."""
         yield from map(squeezed, self._stages(X))
 
+    @row_by_row
     def apply(self, X: object) -> Integers:
         """The leaf that each row of X reaches in each tree, in shape (n_rows, n_rounds)."""
         return self._predict_with(X, Ensemble.leaves)
@@ -132,6 +134,7 @@ class BoostedClassifier(Classifier, Boosting):
     def _class_indices(self, ensemble: Ensemble, backend: Backend, X: np.ndarray) -> Integers:
         return self._highest(ensemble.raw(backend, X))
 
+    @row_by_row
     def decision_function(self, X: object) -> Floats:
         """The raw scores: the log-odds of ``classes_[1]``, or with more classes a column for each.
 
@@ -154,6 +157,7 @@ class BoostedClassifier(Classifier, Boosting):
                 indices = self._highest(raw)
             yield self._labels(indices)
 
+    @row_by_row
     def apply(self, X: object) -> Integers:
         """The leaf that each row reaches in each tree, in shape (n_rows, *estimators_.shape)."""
         return self._predict_with(X, Ensemble.leaves).reshape(-1, *self.estimators_.shape)

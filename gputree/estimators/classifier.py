@@ -11,6 +11,7 @@ from gputree.backends.base import Backend
 from gputree.data import class_weights, encode_labels, encode_weights, to_host
 from gputree.data.arrays import array_module, device_of, off_device
 from gputree.estimators.base import EncodedY, Model
+from gputree.estimators.lazy import computed_beside, row_by_row
 from gputree.model.ensemble import Ensemble
 from gputree.model.fitted import FittedModel
 from gputree.typing import Floats
@@ -72,23 +73,31 @@ class Classifier(ClassifierMixin, Model):
         padded = probabilities.reshape(len(probabilities), self.n_outputs_, -1)
         return [padded[:, output, : len(classes)] for output, classes in enumerate(self._classes)]
 
+    @row_by_row
     def predict(self, X: object, check_input: bool = True) -> np.ndarray:
         """Predict the class of each row of X. Numeric labels stay on the device where X lies."""
         return self._labels(self._predict_with(X, self._class_indices, check_input))
 
+    @row_by_row
     def predict_proba(self, X: object, check_input: bool = True) -> np.ndarray | list[np.ndarray]:
         """The probability of each of ``classes_``; with several outputs, a list with an array for each."""
         return self._by_output(self._predict_with(X, Ensemble.predict, check_input))
 
+    @row_by_row
     def predict_log_proba(self, X: object) -> np.ndarray | list[np.ndarray]:
         """The natural logarithm of ``predict_proba``."""
         probabilities = self._predict_with(X, Ensemble.predict)
         with device_of(probabilities), np.errstate(divide="ignore"):
             return self._by_output(array_module(probabilities).log(probabilities))
 
+    def _predict_indices(self, X: object) -> np.ndarray:
+        return to_host(self._predict_with(X, self._class_indices))
+
     def score(self, X: object, y: object, sample_weight: object = None) -> float:
         """The share of the rows of X for which every output is predicted right."""
-        predicted = to_host(self._predict_with(X, self._class_indices))
+        predicted, y, sample_weight = computed_beside(
+            self, Classifier._predict_indices, X, y=y, sample_weight=sample_weight
+        )
         codes, classes = encode_labels(y, len(predicted))
         if len(classes) != self.n_outputs_:
             raise ValueError(f"y has {len(classes)} outputs, but the model predicts {self.n_outputs_}.")

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import copy
 import warnings
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import field
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import MultiOutputMixin
-from sklearn.utils._param_validation import HasMethods, Interval, RealNotInt
+from sklearn.utils._param_validation import Interval, RealNotInt
 
 from gputree.backends.base import Backend
 from gputree.backends.cpu import CpuBackend
@@ -22,6 +21,7 @@ from gputree.estimators.attributing import GivesReasons
 from gputree.estimators.base import Model, squeezed
 from gputree.estimators.criteria import CriterionParameters
 from gputree.estimators.declaring import parameter_group
+from gputree.estimators.lazy import row_by_row
 from gputree.estimators.members import HasMembers, make_members
 from gputree.estimators.parameters import (
     PruningParameters,
@@ -38,11 +38,17 @@ from gputree.model.fitted import Attributes, Bags
 from gputree.model.paths import path_matrix
 from gputree.model.tree import Tree
 from gputree.training.bags import Bag, tree_seeds
-from gputree.training.cluster import grow_on_cluster
+from gputree.training.cluster.spread import Report, SpreadTable
 from gputree.training.forest import ForestPlan, Grower
-from gputree.training.out_of_bag import BaggedTree, predict_out_of_bag, require_room_for_out_of_bag
+from gputree.training.out_of_bag import (
+    BaggedTree,
+    Votes,
+    count_votes,
+    predict_out_of_bag,
+    require_room_for_out_of_bag,
+)
 from gputree.training.problem import Problem
-from gputree.typing import Floats, Mask
+from gputree.typing import Array, Floats, Mask
 
 
 @parameter_group
@@ -62,8 +68,6 @@ class ForestParameters(PruningParameters, SharedParameters):
         replaces accuracy or R2. For a classifier, it gets indices into ``classes_``.
     warm_start : bool
         Whether ``fit`` keeps the trees that it has, and adds to them.
-    client : distributed.Client or None
-        Grows the same forest on a Dask cluster. It is cloned with the model, but never pickled or saved.
     """
 
     n_estimators: int = field(default=100, kw_only=False)
@@ -71,7 +75,6 @@ class ForestParameters(PruningParameters, SharedParameters):
     max_samples: float | None = None
     oob_score: bool | Callable = False
     warm_start: bool = False
-    client: Any = None
     verbose: int = 0
 
     _parameter_constraints: ClassVar = {
@@ -80,7 +83,6 @@ class ForestParameters(PruningParameters, SharedParameters):
         "max_samples": [at_least(Integral, 1), Interval(RealNotInt, 0, None, closed="neither"), None],
         "oob_score": ["boolean", callable],
         "warm_start": ["boolean"],
-        "client": [HasMethods(["scatter", "submit"]), None],
     }
 
 
@@ -133,44 +135,58 @@ class Forest(CriterionParameters, ForestParameters, MultiOutputMixin, HasMembers
         sample_weight : array-like of shape (n_rows,) or None
             With ``bootstrap``, each row's chance of being drawn; otherwise its weight in every tree.
         """
-        with explaining_shortage("Fitting the forest"):
+        loading = self._loaded(X, y=y, sample_weight=sample_weight)
+        with explaining_shortage("Fitting the forest"), loading as (X, y, sample_weight):
             problem = self._problem(X, y, sample_weight)
             earlier = self.estimators_ if self.warm_start and self.__sklearn_is_fitted__() else []
             if earlier:
                 problem = self._continued(problem, X)
             return self._add_trees(earlier, problem, self._plan(problem))
 
+    def _check_cluster_options(self, X: object) -> None:
+        """Each worker gets the whole of a table in memory, so it may be sparse."""
+
     def _add_trees(self, earlier: list[SingleTree], problem: Problem, plan: ForestPlan) -> Self:
         """Keep the ``earlier`` members, and grow as many more as make ``n_estimators``."""
-        if self.oob_score:
+        if has_oob := bool(self.oob_score):
             require_room_for_out_of_bag(problem)
         forest_seed = draw_seed(self.random_state, plan.settings, self.bootstrap)
         seeds = tree_seeds(forest_seed, len(earlier), self.n_estimators)
         bags = _with_bag(self._fit_record.bags if earlier else [], plan.bag, seeds)
-        not_passed = {"class_weight": None, "random_state": None, "verbose": False}
-        template = self._tree_class._taking(self._parameters() | not_passed)
+        earlier_voters = _bagged(earlier, bags) if has_oob else []
 
-        def attributes(backend: Backend, data: Problem, device: str, trees: list[Tree]) -> Attributes:
-            members = earlier + make_members(template, problem, device, trees, seeds, self.criterion)
-            fitted = self._described(problem, bags=bags)
-            fitted |= {"device_": device, "estimator_": template, "estimators_": members}
-            return fitted | (self._out_of_bag(backend, data, members, bags) if self.oob_score else {})
+        def votes_of(backend: Backend, X: Array, trees: list[Tree]) -> Votes | None:
+            voters = [BaggedTree(tree, plan.bag, seed) for tree, seed in zip(trees, seeds, strict=True)]
+            return count_votes(backend, X, earlier_voters + voters) if has_oob else None
+
+        def job(backend: Backend, report: Report) -> tuple[list[Tree], Votes | None]:
+            if not seeds:
+                return [], votes_of(backend, problem.X, [])
+            grower = Grower(backend, problem, plan)
+            trees = grower.grow(backend, seeds, report)
+            return trees, votes_of(backend, grower.data.X, trees)
+
+        if isinstance(problem.X, SpreadTable) or (seeds and self.client is None):
+            device, (trees, votes) = self._run(problem, job, len(seeds), len(seeds), "tree")
+        else:
+            device, trees = self._share_out(problem, plan, seeds) if seeds else (self.device_, [])
+            with CpuBackend(self.n_jobs) as backend:
+                votes = votes_of(backend, problem.X, trees)
+        not_passed = {"class_weight": None, "random_state": None, "client": None, "verbose": False}
+        template = self._tree_class._taking(self._parameters() | not_passed)
+        members = earlier + make_members(template, problem, device, trees, seeds, self.criterion)
+        fitted = self._described(problem, bags=bags)
+        fitted |= {"device_": device, "estimator_": template, "estimators_": members}
+        if votes is not None:
+            means = predict_out_of_bag(problem, _bagged(members, bags), votes)
+            fitted |= self._oob_attributes(to_host(problem.targets).T, *means)
+        return self._set_fitted(fitted)
+
+    def _share_out(self, problem: Problem, plan: ForestPlan, seeds: list[int]) -> tuple[str, list[Tree]]:
+        from gputree.training.cluster.forest import grow_on_cluster
 
         with progress_bar(self.verbose, len(seeds), "tree") as report:
-
-            def job(backend: Backend) -> Attributes:
-                grower = Grower(backend, problem, plan)
-                return attributes(backend, grower.data, backend.name, grower.grow(backend, seeds, report))
-
-            if seeds and self.client is None:
-                return self._run(problem, job, len(seeds))
-            device, trees = (
-                grow_on_cluster(self.client, problem, plan, seeds, self.device, self.n_jobs, report)
-                if seeds
-                else (self.device_, [])
-            )
-        with CpuBackend(self.n_jobs) as backend:
-            return self._set_fitted(attributes(backend, problem, device, trees))
+            return grow_on_cluster(self.client, problem, plan, seeds, self.device, self.n_jobs, report)
 
     def _plan(self, problem: Problem) -> ForestPlan:
         n_rows = len(problem.X)
@@ -202,12 +218,6 @@ class Forest(CriterionParameters, ForestParameters, MultiOutputMixin, HasMembers
             )
         return problem
 
-    def _out_of_bag(
-        self, backend: Backend, data: Problem, members: list[SingleTree], bags: Bags
-    ) -> Attributes:
-        means = predict_out_of_bag(backend, data, _bagged(members, bags))
-        return self._oob_attributes(to_host(data.targets).T, *means)
-
     def _oob_score(self, default: Callable, actual: np.ndarray, predicted: np.ndarray) -> float:
         if not len(actual):
             return np.nan
@@ -217,13 +227,14 @@ class Forest(CriterionParameters, ForestParameters, MultiOutputMixin, HasMembers
     def _make_ensemble(self) -> Ensemble:
         return Ensemble(tuple(member.tree_ for member in self.estimators_))
 
+    @row_by_row
     def apply(self, X: object) -> np.ndarray:
         """The number of the leaf that each row of X reaches in each tree, in shape (n_rows, n_estimators)."""
         return self._predict_with(X, Ensemble.leaves)
 
     def decision_path(self, X: object) -> tuple[sparse.csr_matrix, np.ndarray]:
         """The indicator of the nodes that each row passes through, and each tree's first column in it."""
-        leaves, trees = to_host(self.apply(X)), self._ensemble.trees
+        leaves, trees = to_host(self._predict_with(X, Ensemble.leaves)), self._ensemble.trees
         paths = [path_matrix(tree, own) for tree, own in zip(trees, leaves.T, strict=True)]
         return sparse.hstack(paths, format="csr"), np.cumsum([0, *(tree.node_count for tree in trees)])
 
@@ -233,14 +244,6 @@ class Forest(CriterionParameters, ForestParameters, MultiOutputMixin, HasMembers
         self._check_fitted()
         bagged = _bagged(self.estimators_, self._fit_record.bags)
         return [each.bag.draw(np, each.seed).astype(np.int32) for each in bagged]
-
-    def __sklearn_clone__(self) -> Self:
-        """A client is a live connection, so a clone shares it."""
-        detached = copy.copy(self)
-        detached.client = None
-        twin = super(Forest, detached).__sklearn_clone__()
-        twin.client = self.client
-        return twin
 
 
 def _with_bag(bags: Bags, bag: Bag, seeds: list[int]) -> Bags:

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterable
 from numbers import Integral, Real
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
+from sklearn.utils._param_validation import HasMethods, Interval, RealNotInt, StrOptions
 
 from gputree.data import Schema
 from gputree.engine import Settings
@@ -67,6 +67,9 @@ class SharedParameters:
     n_jobs : int or None
         The number of CPU threads. None uses the cores that the process may use, up to ``OMP_NUM_THREADS``;
         -1 uses them all, and -2 all but one. It does not change the model.
+    client : distributed.Client or None
+        Fits the same model on a Dask cluster. With None, a Dask X uses the current client, and any other X is
+        fitted here. It is cloned with the model, but never pickled or saved.
     verbose : bool or int
         Show a progress bar in ``fit`` and ``shap_values``.
     """
@@ -87,6 +90,7 @@ class SharedParameters:
     max_bins: int | None = None
     device: str = "auto"
     n_jobs: int | None = None
+    client: Any = None
     verbose: int = False
 
     _parameter_constraints: ClassVar[dict] = {
@@ -111,6 +115,7 @@ class SharedParameters:
         "max_bins": [Interval(Integral, 2, 2**16 - 1, closed="both"), None],
         "device": [str],
         "n_jobs": [at_least(Integral, 1), Interval(Integral, None, -1, closed="right"), None],
+        "client": [HasMethods(["scatter", "submit"]), None],
         "verbose": ["verbose"],
     }
 

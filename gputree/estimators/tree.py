@@ -18,8 +18,8 @@ from gputree.estimators.base import Model
 from gputree.estimators.classifier import Classifier
 from gputree.estimators.criteria import ClassificationParameters, CriterionParameters, RegressionParameters
 from gputree.estimators.declaring import parameter_group, public_estimator
+from gputree.estimators.lazy import row_by_row
 from gputree.estimators.parameters import PruningParameters, draw_seed, settings_of
-from gputree.estimators.progress import progress_bar
 from gputree.estimators.regressor import Regressor
 from gputree.model.ensemble import Ensemble
 from gputree.model.fitted import Attributes, Family, FitRecord, drawn_features, recorded
@@ -29,6 +29,7 @@ from gputree.model.tree import Tree
 from gputree.reading.explanation import Explanation, explain
 from gputree.reading.leaves import leaf_table
 from gputree.reading.wording import Names
+from gputree.training.cluster.spread import Report
 from gputree.training.problem import Problem
 
 
@@ -85,19 +86,21 @@ class SingleTree(CriterionParameters, SplitterParameters, MultiOutputMixin, Mode
         -------
         self
         """
-        problem = self._problem(X, y, sample_weight)
-        n_rows = len(problem.X)
-        settings = settings_of(self, problem.schema, n_rows)
-        criterion, seed = self._criterion(problem, settings), draw_seed(self.random_state, settings)
+        with self._loaded(X, y=y, sample_weight=sample_weight) as (X, y, sample_weight):
+            problem = self._problem(X, y, sample_weight)
+            n_rows = len(problem.X)
+            settings = settings_of(self, problem.schema, n_rows)
+            criterion, seed = self._criterion(problem, settings), draw_seed(self.random_state, settings)
 
-        def job(backend: Backend) -> Attributes:
-            table, data = problem.on(backend, settings)
-            root = Root.of(backend, data.targets, data.weights, seed)
-            with progress_bar(self.verbose, n_rows, "row") as report:
-                (tree,) = grow(table, criterion, [root], settings, lambda n_open: report(n_rows - n_open))
-            return {"tree_": prune(tree, self.ccp_alpha)}
+            def job(backend: Backend, report: Report) -> Tree:
+                table, data = problem.on(backend, settings)
+                root = Root.of(backend, data.targets, data.weights, seed)
+                return grow(table, criterion, [root], settings, lambda n_open: report(n_rows - n_open))[0]
 
-        return self._run(problem, job)
+            device, tree = self._run(problem, job, 1, n_rows, "row")
+        return self._set_fitted(
+            self._described(problem) | {"device_": device, "tree_": prune(tree, self.ccp_alpha)}
+        )
 
     def cost_complexity_pruning_path(self, X: object, y: object, sample_weight: object = None) -> Bunch:
         """Grow an unpruned tree and list the steps by which pruning takes it apart. The model is not changed.
@@ -178,13 +181,14 @@ class SingleTree(CriterionParameters, SplitterParameters, MultiOutputMixin, Mode
     def _make_ensemble(self) -> Ensemble:
         return Ensemble((self.tree_,))
 
+    @row_by_row
     def apply(self, X: object, check_input: bool = True) -> np.ndarray:
         """The number of the leaf that each row of X reaches."""
         return self._predict_with(X, Ensemble.leaves, check_input)[:, 0]
 
     def decision_path(self, X: object, check_input: bool = True) -> csr_matrix:
         """The indicator, of shape (n_rows, node_count), of the nodes that each row passes through."""
-        leaves = to_host(self.apply(X, check_input))
+        leaves = to_host(self._predict_with(X, Ensemble.leaves, check_input))[:, 0]
         return path_matrix(self.tree_, leaves)
 
     def get_depth(self) -> int:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
 from numbers import Integral
 from typing import ClassVar, Self
 
@@ -19,14 +18,15 @@ from gputree.estimators.classifier import Classifier
 from gputree.estimators.criteria import ClassificationParameters, RegressionParameters
 from gputree.estimators.declaring import parameter_group, public_estimator
 from gputree.estimators.parameters import at_least, draw_seed, settings_of
-from gputree.estimators.progress import progress_bar
 from gputree.estimators.regressor import Regressor
 from gputree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor, SingleTree
 from gputree.memory import explaining_shortage
 from gputree.model.fitted import Attributes, FittedModel
-from gputree.training.cross_validation import CrossValidationPlan, score_path
+from gputree.training.cluster.spread import Report
+from gputree.training.cross_validation import CrossValidationPlan, ScoredPath, score_path
 from gputree.training.folds import make_folds
 from gputree.training.held_out import CLASS_LOSSES
+from gputree.training.problem import Problem
 
 
 @parameter_group
@@ -111,37 +111,52 @@ class CrossValidatedTree(CrossValidationParameters, SingleTree):
         -------
         self
         """
-        with explaining_shortage("Cross-validating the tree"):
-            problem = self._problem(X, y, sample_weight)
-            settings = settings_of(self, problem.schema, len(problem.X))
-            seed = draw_seed(self.random_state, settings)
-            labels = None if problem.classes is None else to_host(problem.targets)
-            plan = CrossValidationPlan(
-                make_folds(self.cv, X, y, groups, labels, problem.has_weight, seed),
-                partial(settings_of, self, problem.schema),
-                self._criterion(problem, settings),
-                getattr(self, self._loss_parameter),
-                seed,
-            )
-        n_trees = len(plan.folds) + 1
+        with self._loaded(X, y=y, sample_weight=sample_weight, groups=groups) as (
+            X,
+            y,
+            sample_weight,
+            groups,
+        ):
+            with explaining_shortage("Cross-validating the tree"):
+                problem = self._problem(X, y, sample_weight)
+                plan = self._plan(problem, X, y, groups)
+            n_trees, selection = len(plan.folds) + 1, self.selection
 
-        def job(backend: Backend) -> Attributes:
-            with progress_bar(self.verbose, n_trees, "tree") as report:
-                scored = score_path(backend, problem, plan, report)
-            alphas = scored.path.typical_alphas
-            alpha = float(alphas[scored.choose(self.selection)])
-            return {
-                "tree_": scored.path.subtree(alpha),
-                "ccp_alpha_": alpha,
-                "cv_results_": {
-                    "ccp_alpha": alphas,
-                    "n_leaves": scored.path.n_leaves,
-                    "mean_loss": scored.mean_loss,
-                    "std_error": scored.std_error,
-                },
-            }
+            def job(backend: Backend, report: Report) -> Attributes:
+                return _chosen(score_path(backend, problem, plan, report), selection)
 
-        return self._run(problem, job, n_trees)
+            device, chosen = self._run(problem, job, n_trees, n_trees, "tree")
+        return self._set_fitted(self._described(problem) | {"device_": device} | chosen)
+
+    def _plan(self, problem: Problem, X: object, y: object, groups: object) -> CrossValidationPlan:
+        settings = settings_of(self, problem.schema, len(problem.X))
+        seed = draw_seed(self.random_state, settings)
+        labels = None if problem.classes is None else to_host(problem.targets)
+        folds = make_folds(self.cv, X, y, groups, labels, problem.has_weight, seed)
+        sizes = {len(problem.X), *(len(fold.train) for fold in folds)}
+        return CrossValidationPlan(
+            folds,
+            {n_rows: settings_of(self, problem.schema, n_rows) for n_rows in sizes},
+            self._criterion(problem, settings),
+            getattr(self, self._loss_parameter),
+            seed,
+        )
+
+
+def _chosen(scored: ScoredPath, selection: str) -> Attributes:
+    """The attributes of the subtree that ``selection`` favours."""
+    alphas = scored.path.typical_alphas
+    alpha = float(alphas[scored.choose(selection)])
+    return {
+        "tree_": scored.path.subtree(alpha),
+        "ccp_alpha_": alpha,
+        "cv_results_": {
+            "ccp_alpha": alphas,
+            "n_leaves": scored.path.n_leaves,
+            "mean_loss": scored.mean_loss,
+            "std_error": scored.std_error,
+        },
+    }
 
 
 @public_estimator

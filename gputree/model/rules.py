@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -14,6 +15,9 @@ UNDEFINED = -2
 """The feature and threshold of a rule that does not exist, as in scikit-learn's leaves."""
 LEAF = -1
 CODE_MASK = 2**32 - 1
+
+Decide = Callable[[Integers, Integers, int], tuple[Mask, Mask]]
+"""``Rules.decide`` for given rules and a given X."""
 
 
 class MatrixReader(Protocol):
@@ -147,17 +151,27 @@ class Rules:
         return left, decided
 
     def fall_back(
-        self, backend: MatrixReader, X: np.ndarray, rows: Integers, nodes: Integers, left: Mask, decided: Mask
+        self,
+        backend: MatrixReader,
+        X: np.ndarray,
+        rows: Integers,
+        nodes: Integers,
+        left: Mask,
+        decided: Mask,
+        decide: Decide | None = None,
     ) -> Mask:
-        """Complete what the splits have decided with the surrogates, and then the default side."""
-        xp = backend.xp
+        """Complete what the splits have decided with the surrogates, and then the default side.
+
+        ``decide`` applies the surrogates if X lacks some of their features.
+        """
+        xp, decide = backend.xp, decide or partial(self.decide, backend, X)
         left = (left & decided) | (self.missing_left.take(nodes) & ~decided)
         if len(self.feature) > 1:
             waiting = xp.flatnonzero(~decided)
             for rank in range(1, len(self.feature)):
                 if not waiting.size:
                     break
-                side, decided = self.decide(backend, X, rows.take(waiting), nodes.take(waiting), rank)
+                side, decided = decide(rows.take(waiting), nodes.take(waiting), rank)
                 left[waiting] = xp.where(decided, side, left.take(waiting))
                 waiting = waiting[~decided]
         return left

@@ -10,6 +10,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from gputree.backends.base import MAX_SLOTS, Backend
+from gputree.data.shard import Peers, Shard
 from gputree.engine import Settings, Table
 from gputree.engine.footprint import tree_bytes
 
@@ -32,12 +33,14 @@ class TreeSize:
     n_rows : the distinct rows that it grows on.
     working_bytes : its rows' share of the level loop's arrays, which are freed when the batch ends.
     node_bytes : its nodes, if it grows as large as the settings allow.
+    peers : the other shards, if it grows on one.
     """
 
     n_rows: int
     working_bytes: int
     node_bytes: int
     is_sparse: bool = False
+    peers: Peers | None = None
 
     @classmethod
     def of(
@@ -48,7 +51,8 @@ class TreeSize:
         working_bytes = tree_bytes(
             table.backend, table.X, table.n_dense_features, n_rows, n_outputs, settings
         )
-        return cls(n_rows, working_bytes, 2 * n_leaves * bytes_each, table.sparse_columns is not None)
+        peers = table.X.peers if isinstance(table.X, Shard) else None
+        return cls(n_rows, working_bytes, 2 * n_leaves * bytes_each, table.sparse_columns is not None, peers)
 
 
 @dataclass(frozen=True)
@@ -76,6 +80,8 @@ def plan_batches(
     # Half of the slots are kept spare, because a bootstrap's number of distinct rows is only estimated.
     most_rows = min(backend.tuning.batch_rows, MAX_SLOTS // 2)
     largest = min(affordable // n_lanes, most_rows // size.n_rows, backend.tuning.batch_bytes // bytes_each)
+    if size.peers is not None:  # shards must grow the same batches, in the same order
+        n_lanes, largest = 1, min(size.peers.exchange(largest))
     batches_a_lane = -(-n_trees // (max(largest, 1) * n_lanes))
     count = min(batches_a_lane * n_lanes, n_trees)
     return BatchPlan([slice(n_trees * i // count, n_trees * (i + 1) // count) for i in range(count)], n_lanes)

@@ -13,6 +13,7 @@ from gputree.backends.base import Backend
 from gputree.data import to_host
 from gputree.engine import Root, Settings, Table, grow
 from gputree.engine.objectives import Objective
+from gputree.engine.walking import find_leaves
 from gputree.model.pruning import PruningPath
 from gputree.model.router import router_of
 from gputree.model.tree import Tree
@@ -32,8 +33,8 @@ class CrossValidationPlan:
     """Everything that decides the trees and their scores, apart from the data."""
 
     folds: list[Fold]
-    settings_for: Callable[[int], Settings]
-    """The settings for a number of rows. They differ by fold if a limit is given as a share of the rows."""
+    settings_for: dict[int, Settings]
+    """The settings by the number of rows. They differ by fold if a limit is given as a share of the rows."""
     objective: Objective
     loss: str
     """The name of the held-out loss, as ``HeldOutLoss`` takes it, or "roc_auc"."""
@@ -61,14 +62,14 @@ def score_path(
 ) -> ScoredPath:
     """Cross-validate every alpha at once. ``report`` is called with the number of trees that are done."""
     n_rows, folds = len(problem.X), plan.folds
-    table, data = problem.on(backend, plan.settings_for(n_rows), reused=True)
+    table, data = problem.on(backend, plan.settings_for[n_rows], reused=True)
     trees = _trees(table, data, plan, [np.arange(n_rows), *(fold.train for fold in folds)])
     path = PruningPath.of(next(trees))
     pooled = _held_out(path, problem, plan)
     for n_done, (fold, tree) in enumerate(zip(folds, trees, strict=True), start=1):
         report(n_done)
         if len(fold.held_out):
-            leaves = backend.leaves(router_of([tree]), table.X[backend.put(fold.held_out)])
+            leaves = find_leaves(backend, router_of([tree]), table.X[backend.put(fold.held_out)])
             pooled.add(tree, fold.held_out, backend.get(leaves)[:, 0].astype(np.int64))
     report(len(folds) + 1)
     return ScoredPath(path, *pooled.mean_and_error())
@@ -89,7 +90,7 @@ def _held_out(path: PruningPath, problem: Problem, plan: CrossValidationPlan) ->
 def _trees(table: Table, data: Problem, plan: CrossValidationPlan, samples: list[Integers]) -> Iterator[Tree]:
     """The unpruned tree of each sample of rows, grown as they are asked for, so that few are held at once."""
     backend = table.backend
-    for settings, group in groupby(samples, lambda rows: plan.settings_for(len(rows))):
+    for settings, group in groupby(samples, lambda rows: plan.settings_for[len(rows)]):
         alike = list(group)
         size = TreeSize.of(table, settings, table.n_rows, len(data.targets), data.most_classes)
         # The sorted columns are not made until the first tree grows.

@@ -15,6 +15,7 @@ from gputree.data import is_device_array
 from gputree.data.arrays import off_device
 from gputree.data.series import is_missing
 from gputree.memory import require_host_memory
+from gputree.training.cluster.spread import SpreadTable
 from gputree.typing import Integers, Mask
 
 _MOST_GROUPS = 1000
@@ -62,7 +63,7 @@ def make_folds(
 
 def _given_folds(splitter: Any, X: Any, y: Any, groups: Any, has_weight: Mask) -> list[Fold]:
     rows = np.arange(len(has_weight))
-    if is_device_array(X):
+    if is_device_array(X) or isinstance(X, SpreadTable):
         X = np.broadcast_to(0.0, (len(rows), 1))  # scikit-learn's splitters only count its rows
     folds: list[Fold] = []
     for split in splitter.split(X, y, groups):

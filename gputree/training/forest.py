@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -15,6 +15,7 @@ import numpy as np
 from gputree.backends.base import Backend
 from gputree.backends.cpu import CpuBackend
 from gputree.data import class_weights
+from gputree.data.shard import Shard, of_all_shards
 from gputree.engine import Root, Settings, grow
 from gputree.engine.objectives import Objective
 from gputree.memory import available_host_memory, require_host_memory
@@ -22,10 +23,8 @@ from gputree.model.pruning import prune
 from gputree.model.tree import Tree
 from gputree.training.bags import DRAW_BYTES, Bag
 from gputree.training.batches import TreeSize, plan_batches
+from gputree.training.cluster.spread import Report
 from gputree.training.problem import Problem
-
-Report = Callable[[int], object]
-"""Called with the number of trees' worth of work that is done."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +68,7 @@ class Grower:
             self.table, self.plan.settings, self.bag.rows_each, len(data.targets), data.most_classes
         )
         first, kept_bytes = [], len(seeds) * size.node_bytes
-        if len(seeds) > 1 and kept_bytes > available_host_memory() // 2:
+        if len(seeds) > 1 and any(of_all_shards(self.table.X, kept_bytes > available_host_memory() // 2)):
             # The finished trees might not fit. Most are far under the bound, so grow one and measure it.
             first, seeds = self._batch(backend, seeds[:1], report), seeds[1:]
             kept_bytes = require_room_for_trees(first[0], len(seeds), on_host * size.working_bytes)
@@ -122,7 +121,7 @@ class Grower:
         try:
             return self._batch(backend, seeds, report)
         except MemoryError:
-            if len(seeds) == 1:
+            if len(seeds) == 1 or isinstance(self.table.X, Shard):  # the other shards would not follow
                 raise
         half = len(seeds) // 2
         first = self._halving(backend, seeds[:half], report)

@@ -11,12 +11,13 @@ import numpy as np
 
 from gputree.backends.base import Backend
 from gputree.data import to_host
+from gputree.engine.walking import find_leaves
 from gputree.memory import require_host_memory
 from gputree.model.router import router_of
 from gputree.model.tree import Tree
 from gputree.training.bags import Bag
 from gputree.training.problem import Problem
-from gputree.typing import Floats, Mask
+from gputree.typing import Array, Floats, Integers, Mask
 
 _LEAST_COVERAGE = 0.98
 """A score is fair if every part of the data is at least this well covered, compared with a typical row."""
@@ -30,6 +31,13 @@ class BaggedTree(NamedTuple):
     tree: Tree
     bag: Bag
     seed: int
+
+
+class Votes(NamedTuple):
+    """For each row, the sum (outputs, values) over the trees that did not draw it, and their number."""
+
+    sums: Floats
+    counts: Integers
 
 
 class OutOfBag(NamedTuple):
@@ -51,18 +59,22 @@ def require_room_for_out_of_bag(problem: Problem) -> None:
     require_host_memory(n_bytes, f"oob_score on {len(problem.X)} rows")
 
 
-def predict_out_of_bag(backend: Backend, data: Problem, members: Sequence[BaggedTree]) -> OutOfBag:
-    """Warns if some rows were drawn by every tree."""
-    xp, X, shape = backend.xp, backend.put(data.X), members[0].tree.value.shape[1:]
+def count_votes(backend: Backend, X: Array, members: Sequence[BaggedTree]) -> Votes:
+    xp, X, shape = backend.xp, backend.put(X), members[0].tree.value.shape[1:]
     on_device = {bag: bag.on(backend) for bag in {member.bag for member in members}}
     sums, votes = xp.zeros((len(X), *shape)), xp.zeros(len(X), dtype=np.int64)
     for tree, bag, seed in members:
         is_out = bag.counts(on_device[bag].draw(xp, seed)) == 0
         if len(rows := xp.flatnonzero(is_out)):
-            leaves = backend.leaves(router_of([tree]), X.take(rows, axis=0))[:, 0]
+            leaves = find_leaves(backend, router_of([tree]), X.take(rows, axis=0))[:, 0]
             sums[rows] += backend.put(tree.value).take(leaves, axis=0)
             votes += is_out
-    sums, votes = backend.get(sums), backend.get(votes)
+    return Votes(backend.get(sums), backend.get(votes))
+
+
+def predict_out_of_bag(data: Problem, members: Sequence[BaggedTree], counted: Votes) -> OutOfBag:
+    """Warns if some rows were drawn by every tree."""
+    sums, votes = counted
     is_scored = (votes > 0) & data.has_weight
     if not votes.all():
         outcome = "oob_score_ is over the others. More trees leave fewer such rows."

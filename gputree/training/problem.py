@@ -10,6 +10,8 @@ from gputree.backends.base import MAX_SLOTS, Backend
 from gputree.data import Schema, to_host
 from gputree.data.arrays import array_module
 from gputree.data.floats import infinity_error
+from gputree.data.partial_matrix import stored_values
+from gputree.data.shard import share_of
 from gputree.data.sparse import refuse_infinite_entries
 from gputree.data.sparse_matrix import SparseMatrix
 from gputree.engine import Settings, Table
@@ -53,8 +55,8 @@ class Problem:
         X: Array = backend.put(self.X)
         if isinstance(X, SparseMatrix):
             refuse_infinite_entries(X, self.schema.label)
-        elif (has_infinity := backend.non_finite_columns(X)[1]).any():
-            raise infinity_error(self.schema.label(int(has_infinity.argmax())))
+        elif (has_infinity := backend.non_finite_columns(stored_values(X))[1]).any():
+            raise infinity_error(self.schema.label(int(share_of(X).features[has_infinity.argmax()])))
         return replace(self, X=X)
 
     def on(self, backend: Backend, settings: Settings, reused: bool = False) -> tuple[Table, Problem]:

@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from sklearn.base import clone
 
 from gputree import DeviceError, ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
-from gputree.training import cluster
+from gputree.training.cluster import forest as cluster
 from tests.helpers import assert_same_tree, messy_frame
 
 distributed = pytest.importorskip("distributed")

@@ -67,7 +67,7 @@ class Presorted(SortedColumns):
         self._spare: Integers | None = None
         if roots is None:
             return
-        self._cells = backend.presort(columns.X, columns.features) if kept is None else kept
+        self._cells = columns.presort(backend) if kept is None else kept
         if len(roots) > 1 or len(roots[0].rows) < len(columns.X):  # each root takes its rows' cells
             self._cells, self._is_shared = _deal_out(backend, self._cells, roots), False
         self._buffer, self._stride = self._cells.reshape(-1), self._cells.shape[1]

@@ -62,7 +62,8 @@ class RandomSource(LocatingSource):
     def _try(self, batch: Batch, picks: Picks) -> Cuts:
         """The cuts of all the picks, laid end to end."""
         xp, segments, sides = batch.backend.xp, batch.segments, batch.missing_sides(picks)
-        x = batch.backend.node_values(self.table.X, segments, batch.rows, picks.features)
+        positions = self.columns.share.positions(picks.features)
+        x = batch.backend.node_values(self.columns.X, segments, batch.rows, positions)
         is_missing = xp.isnan(x) if picks.may_be_missing else None
         low = segments.min(x if is_missing is None else xp.fmin(x, np.inf))
         high = segments.max(x if is_missing is None else xp.fmax(x, -np.inf))

@@ -7,6 +7,7 @@ import numpy as np
 from gputree.backends.gains import NO_GAIN
 from gputree.engine.batch import Batch
 from gputree.engine.node_state import take_nodes
+from gputree.engine.sources.base import Listing
 from gputree.engine.sources.grouped import joined
 from gputree.engine.sparse.search import BestCuts, PairSearch
 from gputree.engine.sparse.splitter import SparseSplitter
@@ -63,7 +64,9 @@ class SparseThresholds:
             self._features[ranks, node], gains[ranks, node], self._thresholds[ranks, node] = own
         return self._features, gains
 
-    def complete(self, batch: Batch, rules: Rules, rank: int, feature: Integers, wanted: Mask) -> Rules:
+    def complete(
+        self, batch: Batch, rules: Rules, rank: int, feature: Integers, wanted: Mask
+    ) -> list[Listing]:
         xp, segments, is_chosen = batch.backend.xp, batch.segments, (self._features == feature) & wanted
         is_own, threshold = is_chosen.any(axis=0), self._thresholds[is_chosen.argmax(axis=0), batch.nodes]
         x = batch.backend.values(self.splitter.X, batch.rows, segments.spread(xp.maximum(feature, 0)))
@@ -71,4 +74,4 @@ class SparseThresholds:
         below, above = segments.sum(leads * (x <= thresholds)), segments.sum(leads * (x > thresholds))
         rules.threshold[rank] = xp.where(is_own, threshold, rules.threshold[rank])
         rules.flipped[rank] |= is_own & (below < above)
-        return rules
+        return []

@@ -11,10 +11,12 @@ import numpy as np
 
 from gputree.backends.base import Backend
 from gputree.backends.fused import fused
+from gputree.data.shard import Shard, of_all_shards
 from gputree.engine import Settings, Table, grow
 from gputree.engine.leaf_rows import LeafRows
 from gputree.engine.level import relative_weights
 from gputree.engine.objectives import Newton
+from gputree.engine.walking import find_leaves
 from gputree.model.pruning import prune
 from gputree.model.router import router_of
 from gputree.model.tree import Tree
@@ -99,20 +101,18 @@ class ScoredRows:
 
     def begin(self, start: Floats, trees: Sequence[Tree], learning_rate: float) -> None:
         """Set the raw scores to ``start``, plus the trees of an earlier fit."""
-        backend, xp = self.backend, self.backend.xp
-        self.raw = xp.empty((len(start), len(self.y)))
-        if trees:
-            steps = self._steps(trees, learning_rate)[:, None]
-            self.raw[...] = backend.accumulate(router_of(trees), steps, self.X, backend.put(start)).T
-        else:
-            self.raw[...] = backend.put(start)[:, None]
+        self.raw = self.backend.xp.empty((len(start), len(self.y)))
+        self.raw[...] = self.backend.put(start)[:, None]
+        for first in range(0, len(trees), len(start)):
+            own = trees[first : first + len(start)]
+            self.advance(own, self.leaves(own), learning_rate)
 
     def _steps(self, trees: Sequence[Tree], learning_rate: float) -> Floats:
         return self.backend.put(np.concatenate([tree.value.reshape(-1) for tree in trees]) * learning_rate)
 
     def leaves(self, trees: Sequence[Tree]) -> Integers:
         """Each row's leaf in each tree, in shape (trees, rows). Node numbers run on from tree to tree."""
-        return self.backend.leaves(router_of(trees), self.X).T
+        return find_leaves(self.backend, router_of(trees), self.X).T
 
     def advance(self, trees: Sequence[Tree], leaves: Integers, learning_rate: float) -> None:
         """Add one round's trees to the raw scores."""
@@ -191,19 +191,24 @@ class Booster:
         ``judge``, if given, measures the held-out rows in place of their mean loss.
         """
         rounds, held_out, stopping = self.rounds, self.held_out, self.stopping
-        judge = judge or self._held_out_loss
+        measure = judge or self._held_out_loss
+
+        def agreed() -> float:
+            """A user's metric may round differently on another machine, and shards must stop together."""
+            return of_all_shards(self.table.X, measure())[0]
+
         self.train.begin(start, earlier, rounds.learning_rate)
         if held_out and stopping:
             held_out.begin(start, earlier, rounds.learning_rate)
             if earlier:
-                stopping.resume(recorded, judge())
+                stopping.resume(recorded, agreed())
         for index in range(len(recorded), rounds.n_rounds):
             if stopping and stopping.has_stalled:
                 break
             trees = self._add_round(index)
             if held_out and stopping:
                 held_out.advance(trees, held_out.leaves(trees), rounds.learning_rate)
-                stopping.losses.append(judge())
+                stopping.losses.append(agreed())
             report(index + 1)
         scores = self.backend.join(list(self._scores.values()), to_host=True) if self._scores else []
         self.history = {name: own.tolist() for name, own in zip(self._scores, scores, strict=True)}
@@ -250,7 +255,7 @@ class Booster:
         # A GPU walks all rows down the trees in one kernel, which beats noting them level by level.
         table, repeats = self.table, self.table.repeats
         notes_leaves = bag is None and repeats is None and self.backend.tuning.waits_are_free
-        leaf_rows = LeafRows(self.backend) if notes_leaves else None
+        leaf_rows = LeafRows(self.backend) if notes_leaves and not isinstance(table.X, Shard) else None
         trees: list[Tree] = []
         for batch in self.batches:
             if leaf_rows is not None:

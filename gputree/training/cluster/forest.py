@@ -1,4 +1,4 @@
-"""Grows a forest's trees on the workers of a Dask cluster."""
+"""Shares out a forest's trees among the workers, each of which gets the whole table."""
 
 from __future__ import annotations
 
@@ -10,20 +10,21 @@ from dataclasses import replace
 from itertools import cycle
 from typing import Any
 
+from distributed import as_completed
+
 from gputree.backends.base import Backend, even_slices
-from gputree.backends.cuda import CudaBackend
 from gputree.backends.devices import run_fit
 from gputree.data import to_host
 from gputree.model.tree import Tree
-from gputree.training.forest import ForestPlan, Grower, Report, require_room_for_trees
+from gputree.training.cluster.spread import Report
+from gputree.training.cluster.workers import MOST_LOSSES, Placement, check_running, wait_for_a_worker
+from gputree.training.forest import ForestPlan, Grower, require_room_for_trees
 from gputree.training.problem import Problem
 
 TASKS_PER_WORKER = 4
 """More tasks lose less when a worker dies; fewer fill a GPU better."""
 _EXPECTED_WORKERS = 4
 """The trees are divided for this many workers if the cluster has none yet."""
-_MOST_LOSSES = 3
-"""How often in a row the cluster may lose the table without finishing a task."""
 
 
 class Shipment:
@@ -32,16 +33,13 @@ class Shipment:
     A worker's first task sorts the table and keeps it here, so it is freed when Dask releases the shipment.
     """
 
-    def __init__(
-        self, problem: Problem, plan: ForestPlan, device: str, n_jobs: int | None, n_trees: int
-    ) -> None:
-        self.problem, self.plan = problem, plan
-        self.device, self.n_jobs, self.n_trees = device, n_jobs, n_trees
+    def __init__(self, problem: Problem, plan: ForestPlan, n_trees: int) -> None:
+        self.problem, self.plan, self.n_trees = problem, plan, n_trees
         self._lock = threading.Lock()
         self._grower: Grower | None = None
 
     def __reduce__(self) -> tuple:
-        return Shipment, (self.problem, self.plan, self.device, self.n_jobs, self.n_trees)
+        return Shipment, (self.problem, self.plan, self.n_trees)
 
     def __sizeof__(self) -> int:
         """Dask reads this to account for a worker's memory and for the cost of a transfer."""
@@ -51,22 +49,20 @@ class Shipment:
     def __del__(self) -> None:
         backend = self._grower and self._grower.table.backend
         self._grower = None
-        if isinstance(backend, CudaBackend):
+        if backend:
             with backend:
                 backend.release_memory()
 
-    def grow(self, seeds: Sequence[int]) -> tuple[str, list[Tree]]:
+    def grow(self, seeds: Sequence[int], placement: Placement) -> tuple[str, list[Tree]]:
         """The device used, and the trees. Tasks take turns, as each uses the whole GPU or all the threads."""
-        from distributed import get_worker
 
         def job(backend: Backend) -> tuple[str, list[Tree]]:
             if self._grower is None or self._grower.table.backend.name != backend.name:
                 self._grower = Grower(backend, self.problem, self.plan)
             return backend.name, self._grower.grow(backend, seeds, lambda done: None)
 
-        n_jobs = self.n_jobs or get_worker().state.nthreads
-        with self._lock:
-            return run_fit(self.device, n_jobs, self.problem.X, self.n_trees, job)
+        with self._lock, placement.taken() as n_jobs:
+            return run_fit(placement.device, n_jobs, self.problem.X, self.n_trees, job)
 
 
 class _TableLostError(Exception):
@@ -83,7 +79,7 @@ def grow_on_cluster(
     report: Report,
 ) -> tuple[str, list[Tree]]:
     """The workers' device (a GPU, if any used one), and one tree for each seed."""
-    _check_running(client)
+    check_running(client)
     weights = None if problem.weights is None else to_host(problem.weights)
     problem = replace(problem, X=to_host(problem.X), targets=to_host(problem.targets), weights=weights)
     n_tasks = TASKS_PER_WORKER * (len(client.nthreads()) or _EXPECTED_WORKERS)
@@ -91,9 +87,9 @@ def grow_on_cluster(
     grown: dict[int, list[Tree]] = {}
     devices, n_losses = set(), 0
     while waiting:
-        shipment = Shipment(problem, plan, device, n_jobs, len(seeds))
+        shipment = Shipment(problem, plan, len(seeds))
         try:
-            with closing(_run_tasks(client, shipment, waiting.copy())) as results:
+            with closing(_run_tasks(client, shipment, waiting.copy(), device, n_jobs)) as results:
                 for index, used, trees in results:
                     if not grown:
                         require_room_for_trees(trees[0], len(seeds) - len(trees))
@@ -102,41 +98,36 @@ def grow_on_cluster(
                     devices.add(used)
                     report(sum(map(len, grown.values())))
         except _TableLostError as error:
-            _check_running(client)
-            if (n_losses := n_losses + 1) == _MOST_LOSSES:
+            check_running(client)
+            if (n_losses := n_losses + 1) == MOST_LOSSES:
                 raise RuntimeError(
-                    f"The cluster lost the table {_MOST_LOSSES} times. Its workers may be short of memory."
+                    f"The cluster lost the table {MOST_LOSSES} times. Its workers may be short of memory."
                 ) from error.__cause__
     return max(devices), [tree for index in sorted(grown) for tree in grown[index]]
 
 
-def _check_running(client: Any) -> None:
-    if client.status != "running":
-        raise RuntimeError(
-            f"The Dask client is {client.status}. Set client to a running one, or to None to fit locally."
-        )
-
-
 def _run_tasks(
-    client: Any, shipment: Shipment, seeds: dict[int, Sequence[int]]
+    client: Any, shipment: Shipment, seeds: dict[int, Sequence[int]], device: str, n_jobs: int | None
 ) -> Generator[tuple[int, str, list[Tree]], None, None]:
     """Send the table, and yield each task's index, device and trees as it finishes."""
-    from distributed import as_completed
-
     futures = []
     try:
         try:
-            # An adaptive cluster starts a worker for a waiting task, but not for data. It keeps that worker
-            # for as long as the worker holds the result.
-            futures.append(client.submit(int, pure=False))
-            futures[0].result()
+            futures.append(wait_for_a_worker(client))
+            placement = Placement.on(client, device, n_jobs)
             # Dask's memory manager would drop the copies of a broadcast. Each worker fetches its own instead.
             futures.append(table := client.scatter(shipment, hash=False))
             # Left to itself, Dask would put the tasks on the one worker that has the table.
             workers = cycle(list(client.nthreads()) or [None])
             tasks = {
                 client.submit(
-                    Shipment.grow, table, own, pure=False, workers=worker, allow_other_workers=bool(worker)
+                    Shipment.grow,
+                    table,
+                    own,
+                    placement,
+                    pure=False,
+                    workers=worker,
+                    allow_other_workers=bool(worker),
                 ): index
                 for (index, own), worker in zip(seeds.items(), workers, strict=False)
             }
@@ -147,8 +138,8 @@ def _run_tasks(
         for task in as_completed(tasks, loop=client.loop):
             if task.cancelled():
                 raise _TableLostError
-            device, trees = task.result()
-            yield tasks[task], device, trees
+            used, trees = task.result()
+            yield tasks[task], used, trees
     finally:
         if client.status == "running":
             client.cancel(futures)
