@@ -44,3 +44,20 @@ def messy_frame(seed=0, n_rows=400):
         + rng.normal(scale=0.3, size=n_rows)
     )
     return frame, y
+
+
+def assert_same_model(actual, expected):
+    """The trees, the schema and every other fitted attribute but the device hold the same bits."""
+    for ours, theirs in zip(actual._ensemble.trees, expected._ensemble.trees, strict=True):
+        assert_same_tree(ours, theirs)
+    for field in fields(expected._fit_record.schema):
+        name = field.name
+        assert getattr(actual._fit_record.schema, name) == getattr(expected._fit_record.schema, name), name
+    ours, theirs = (
+        {name: value for name, value in vars(model).items() if name.endswith("_") and name not in _NOT_COMPARED}
+        for model in (actual, expected)
+    )
+    np.testing.assert_equal(ours, theirs)
+
+
+_NOT_COMPARED = {"device_", "tree_", "estimator_", "estimators_"}

@@ -87,7 +87,7 @@ def predict_out_of_bag(data: Problem, members: Sequence[BaggedTree], counted: Vo
             )
         warnings.warn(
             f"{(votes == 0).sum()} of {len(votes)} rows were never out of bag. They get NaN, and {outcome}",
-            stacklevel=2,
+            stacklevel=4,
         )
     return OutOfBag(sums / np.where(votes > 0, votes, np.nan)[:, None, None], is_scored)
 

@@ -16,7 +16,7 @@ from gputree.backends.base import Result
 from gputree.data import Schema
 from gputree.model.tree import Tree
 from gputree.training.cluster.crew import Crew
-from gputree.training.cluster.job import Outcome, do_job, pack, read_news, unpack
+from gputree.training.cluster.job import Outcome, do_job, pack, read_news, receive_job
 from gputree.training.cluster.loading import Applying, CollectionLoader, Loaded, load_matrix
 from gputree.training.cluster.mailbox import WorkerLostError
 from gputree.training.cluster.spread import Job, Report, SpreadTable
@@ -103,7 +103,7 @@ class ClusterFit:
         placement = Placement.on(self.client, self.device, self.n_jobs)
         parcel = pack(job, [table.stand_in for table in self._tables]), pickle.dumps(self._trees)
         for number in range(len(crew)):
-            crew.hand_over(number, parcel, unpack, self.n_features)
+            crew.hand_over(number, parcel, receive_job, self.n_features)
         del parcel
         return crew.on_each(do_job, placement, n_trees, meanwhile=follow)
 

@@ -44,19 +44,23 @@ def pack(job: Job, tables: Sequence[object]) -> bytes:
     return packed.getvalue()
 
 
-def unpack(post: Post, number: int, parcel: tuple[bytes, bytes], n_features: int) -> None:
+class Unpacker(pickle.Unpickler):
+    """Loads a packed job, with the shard of each table's number in that table's place."""
+
+    def __init__(self, packed: bytes, shards: dict[int, Shard]) -> None:
+        super().__init__(io.BytesIO(packed))
+        self.shards = shards
+
+    def persistent_load(self, item: object) -> object:
+        return self.shards[item] if isinstance(item, int) else item
+
+
+def receive_job(post: Post, number: int, parcel: tuple[bytes, bytes], n_features: int) -> None:
     """Leave the job in the mailbox. The parcel has it packed, and the pickled trees of an earlier run."""
     mailbox, share = post.own_mailbox(get_worker()), Share(n_features, number, len(post.addresses))
     mailbox.link = Link(post, number, pickle.loads(parcel[1]))
     shards = {table: Shard(matrix, share, mailbox.link) for table, matrix in mailbox.matrices.items()}
-
-    class Unpacker(pickle.Unpickler):
-        def persistent_load(self, item: object) -> object:
-            return shards[item] if isinstance(item, int) else item
-
-    mailbox.job = Unpacker(io.BytesIO(parcel[0])).load(), shards[0]
-    mailbox.matrices.clear()
-    shards.clear()  # a class is freed only by the garbage collector, and this one refers to them
+    mailbox.job, mailbox.matrices = (Unpacker(parcel[0], shards).load(), shards[0]), {}
 
 
 def do_job(post: Post, number: int, placement: Placement, n_trees: int) -> Outcome:
