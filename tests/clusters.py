@@ -1,6 +1,8 @@
 """Dask clusters on loopback, and what their tests ask of them."""
 
 import gc
+import os
+import signal
 import time
 from contextlib import contextmanager
 
@@ -43,6 +45,11 @@ def client_of_processes(n_workers, **options):
             yield client
 
 
+def killed_at(fatal_call):
+    """A function of a count of calls, which kills its process at that one."""
+    return lambda n_calls: n_calls == fatal_call and os.kill(os.getpid(), signal.SIGKILL)
+
+
 def eventually(condition):
     deadline = time.monotonic() + 30
     while not condition() and time.monotonic() < deadline:
@@ -55,7 +62,9 @@ def holds_nothing(client):
 
     def on_worker(dask_worker):
         names = {"Mailbox", "Shard", "Table", "Shipment"}
-        kept = [each for each in gc.get_objects() if type(each).__name__ in names] if dask_worker.nanny else []
+        kept = (
+            [each for each in gc.get_objects() if type(each).__name__ in names] if dask_worker.nanny else []
+        )
         state = dask_worker.state
         return len(kept) + len(state.tasks) + len(state.actors) + len(dask_worker.data)
 

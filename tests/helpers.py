@@ -54,7 +54,11 @@ def assert_same_model(actual, expected):
         name = field.name
         assert getattr(actual._fit_record.schema, name) == getattr(expected._fit_record.schema, name), name
     ours, theirs = (
-        {name: value for name, value in vars(model).items() if name.endswith("_") and name not in _NOT_COMPARED}
+        {
+            name: value
+            for name, value in vars(model).items()
+            if name.endswith("_") and name not in _NOT_COMPARED
+        }
         for model in (actual, expected)
     )
     np.testing.assert_equal(ours, theirs)

@@ -10,6 +10,7 @@ from typing import Any
 from gputree.backends.base import Backend, even_slices
 from gputree.backends.devices import backend_holding, run_predict
 from gputree.data.sparse_matrix import SparseMatrix
+from gputree.estimators.lazy import row_by_row
 from gputree.estimators.progress import progress_bar
 from gputree.model.attributions import Game, expected_worth, game_of
 from gputree.model.router import Router
@@ -46,6 +47,7 @@ class Attributions:
         """The average prediction or raw score in training, from which ``shap_values`` start."""
         return expected_worth(self._ensemble) / self._raw_factor
 
+    @row_by_row
     def shap_values(self: Any, X: object) -> Floats:
         """What each column adds to each row's prediction, on the device where X lies.
 

@@ -64,11 +64,15 @@ def ensemble_for(case, rng):
         families += [(f"GradientBoosting{task}", own | choose({}, stopping))] * 2
     name, own = choose(*families)
     taken = getattr(gputree, name)().get_params()
-    return getattr(gputree, name)(**{key: value for key, value in case.parameters.items() if key in taken} | own)
+    return getattr(gputree, name)(
+        **{key: value for key, value in case.parameters.items() if key in taken} | own
+    )
 
 
 @settings(max_examples=50)
-@given(case=cases((150,), n_features=5, n_classes=3, max_depth=3) | cases((150,), most_levels=30, max_depth=3))
+@given(
+    case=cases((150,), n_features=5, n_classes=3, max_depth=3) | cases((150,), most_levels=30, max_depth=3)
+)
 def test_ensembles_under_all_options(case):
     model = ensemble_for(case, np.random.default_rng(case.parameters["random_state"]))
     with warnings.catch_warnings(action="ignore", category=UserWarning):
@@ -98,7 +102,9 @@ def test_a_table_large_enough_for_histograms_of_few_values(parameters):
     X = np.column_stack([rng.integers(0, n, n_rows) for n in (2, 5, 40, 300, 9, 700, 3, 10**6, 12)]) * 1.0
     y = np.sin(X).sum(axis=1) + rng.normal(size=n_rows)
     X[(rng.random(X.shape) < 0.1) & (np.arange(9) % 4 == 1)] = np.nan
-    model = tree_for("squared_error", max_depth=5, categorical_features=[1, 2, 5], random_state=0, **parameters)
+    model = tree_for(
+        "squared_error", max_depth=5, categorical_features=[1, 2, 5], random_state=0, **parameters
+    )
     assert_same_in_shards(["cpu"] * 3, model, X, y)
 
 

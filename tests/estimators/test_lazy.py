@@ -42,8 +42,13 @@ def test_each_method(model, y):
     lazy_X = with_empty_partition(X[X.columns[::-1]])
     for method in filter(None, (getattr(model, name, None) for name in METHODS)):
         lazy, expected = method(lazy_X), method(lazy_X.compute())
-        for ours, theirs in zip(lazy, expected, strict=True) if isinstance(lazy, list) else [(lazy, expected)]:
-            assert isinstance(ours, da.Array) and (ours.dtype, ours.shape[1:]) == (theirs.dtype, theirs.shape[1:])
+        for ours, theirs in (
+            zip(lazy, expected, strict=True) if isinstance(lazy, list) else [(lazy, expected)]
+        ):
+            assert isinstance(ours, da.Array) and (ours.dtype, ours.shape[1:]) == (
+                theirs.dtype,
+                theirs.shape[1:],
+            )
             assert_array_equal(ours.compute(), theirs, strict=True)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import concurrent.futures
 import time
+import traceback
 import uuid
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
@@ -87,7 +88,7 @@ class Crew:
 
     def _submit(self, task: Callable, number: int, *arguments: Any) -> Future:
         workers, key = [self.post.addresses[number]], self.new_key(task.__name__.strip("_"))
-        return self.client.submit(task, self.post, number, *arguments, workers=workers, key=key)
+        return self.client.submit(_run_task, task, self.post, number, *arguments, workers=workers, key=key)
 
     def _results(self, futures: list[Future], meanwhile: Callable[[], None] | None = None) -> list:
         n_earlier = len(self._futures)
@@ -101,7 +102,10 @@ class Crew:
     def wait_for(
         self, call: Callable[[], Awaitable[Result]], meanwhile: Callable[[], None] | None = None
     ) -> Result:
-        """Make a call of the client's on its event loop, and watch the workers until it returns."""
+        """Make a call of the client's on its event loop, and watch the workers until it returns.
+
+        A call that is abandoned ends by itself, when ``close`` cancels the tasks that it waits for.
+        """
 
         async def awaited() -> Result:
             return await call()
@@ -116,8 +120,9 @@ class Crew:
             return pending.result()
         except (KilledWorker, concurrent.futures.CancelledError) as error:
             raise WorkerLostError from error
-        finally:
-            pending.cancel()
+        except Exception:
+            self._check_workers()  # the loss of a worker may show as any kind of error
+            raise
 
     def _check_workers(self) -> None:
         check_running(self.client)
@@ -134,3 +139,13 @@ class Crew:
                 f"Dask has paused the worker at {held_up[0]}, which is nearly at its memory_limit. "
                 "Add workers, or give them more memory."
             )
+
+
+def _run_task(task: Callable[..., Result], *arguments: Any) -> Result:
+    """The frames of an error would keep the fit's arrays on the worker, so its traceback goes as text."""
+    try:
+        return task(*arguments)
+    except Exception as error:
+        error.add_note(f"\nOn the worker:\n{traceback.format_exc()}")
+        error.__traceback__ = error.__cause__ = error.__context__ = None
+        raise error

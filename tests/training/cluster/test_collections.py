@@ -40,7 +40,9 @@ def partitioned(frame, *stops):
 def assert_same_as_in_memory(client, model, X, y, **beside):
     """Fit on the collections, and on what ``compute`` makes of them."""
     on_cluster = clone(model).set_params(client=client).fit(X, y, **beside)
-    X, y, *values = (each.compute() if dask.is_dask_collection(each) else each for each in (X, y, *beside.values()))
+    X, y, *values = (
+        each.compute() if dask.is_dask_collection(each) else each for each in (X, y, *beside.values())
+    )
     assert_same_model(on_cluster, clone(model).fit(X, y, **dict(zip(beside, values, strict=True))))
     return on_cluster
 
@@ -61,13 +63,18 @@ FEATURES = ["size", "weight", "wood", "grade", "felled", "dry"]
         (DecisionTreeRegressor(max_depth=6, missing="both"), ["y", "w"]),
         (DecisionTreeClassifierCV(cv=3, max_depth=3, max_bins=16, class_weight="balanced"), "label"),
         (RandomForestClassifier(3, max_depth=3, oob_score=True, random_state=0), "label"),
-        (GradientBoostingClassifier(n_estimators=3, subsample=0.7, n_iter_no_change=2, random_state=0), "label"),
+        (
+            GradientBoostingClassifier(n_estimators=3, subsample=0.7, n_iter_no_change=2, random_state=0),
+            "label",
+        ),
     ],
     ids=lambda value: type(value).__name__,
 )
 def test_every_family_with_empty_partitions_and_weights(threads, table, model, target):
     frame = partitioned(table, 0, 1, 150, 150, 399, 400)
-    fitted = assert_same_as_in_memory(threads, model, frame[FEATURES], frame[target], sample_weight=frame["w"])
+    fitted = assert_same_as_in_memory(
+        threads, model, frame[FEATURES], frame[target], sample_weight=frame["w"]
+    )
     assert eventually(lambda: holds_nothing(threads))
     assert clone(fitted).client is threads and pickle.loads(pickle.dumps(fitted)).client is None
     assert all(member.client is None for member in np.ravel(getattr(fitted, "estimators_", [])))
@@ -116,7 +123,9 @@ def test_rows_stay_with_their_targets_through_a_shuffle(threads):
     with threads.as_current():
         frame = frame.shuffle("key", shuffle_method="p2p")
         model = DecisionTreeRegressor(max_depth=5).fit(frame[["a"]], frame["y"])
-        assert model.score(frame[["a"]], frame["y"]) == model.score(pd.DataFrame({"a": values}), values) > 0.99
+        assert (
+            model.score(frame[["a"]], frame["y"]) == model.score(pd.DataFrame({"a": values}), values) > 0.99
+        )
 
 
 def test_a_persisted_collection_outlives_the_fit(threads, table):
@@ -157,7 +166,9 @@ def test_a_warm_start_on_rows_that_lack_a_category(threads, table, name):
 
 def test_a_table_in_memory_is_divided_too(threads, table, monkeypatch):
     widths, run_fit = [], job.run_fit
-    monkeypatch.setattr(job, "run_fit", lambda *given: widths.append(given[2].values.shape[1]) or run_fit(*given))
+    monkeypatch.setattr(
+        job, "run_fit", lambda *given: widths.append(given[2].values.shape[1]) or run_fit(*given)
+    )
     assert_same_as_in_memory(threads, DecisionTreeRegressor(max_depth=3), table[FEATURES], table["y"])
     assert widths == [2, 2, 2]
 

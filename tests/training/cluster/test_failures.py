@@ -14,7 +14,7 @@ from sklearn.base import clone
 from gputree import DecisionTreeRegressor, DeviceError, GradientBoostingRegressor, RandomForestRegressor
 from gputree.engine.team import Team
 from gputree.training.cluster import crew, fit, loading
-from tests.clusters import client_of_processes, client_of_threads, eventually, holds_nothing
+from tests.clusters import client_of_processes, client_of_threads, eventually, holds_nothing, killed_at
 from tests.helpers import assert_same_model, messy_frame
 
 X_LOCAL, Y_LOCAL = messy_frame()
@@ -37,7 +37,9 @@ def intercept(processes):
         def on_worker():
             original, calls = getattr(owner, name), []
             patch = os.test_patch = pytest.MonkeyPatch()
-            patch.setattr(owner, name, lambda *given: (calls.append(1), action(len(calls)), original(*given))[2])
+            patch.setattr(
+                owner, name, lambda *given: (calls.append(1), action(len(calls)), original(*given))[2]
+            )
 
         victims = sorted(processes.nthreads())[:n_workers]
         processes.run(on_worker, workers=victims)
@@ -47,10 +49,6 @@ def intercept(processes):
     processes.run(lambda: getattr(os, "test_patch", pytest.MonkeyPatch()).undo(), on_error="ignore")
 
 
-def killed_at(fatal_call):
-    return lambda n_calls: n_calls == fatal_call and os.kill(os.getpid(), signal.SIGKILL)
-
-
 def assert_recovers(client, model, files, victims):
     fitted = clone(model).set_params(client=client).fit(*files)
     assert not victims & set(client.nthreads())
@@ -58,7 +56,9 @@ def assert_recovers(client, model, files, victims):
     assert eventually(lambda: holds_nothing(client))
 
 
-@pytest.mark.parametrize(("step", "fatal_call"), [("plain", 1), ("_received", 2)], ids=["dealing", "encoding"])
+@pytest.mark.parametrize(
+    ("step", "fatal_call"), [("plain", 1), ("_received", 2)], ids=["dealing", "encoding"]
+)
 def test_a_worker_is_killed_during_loading(processes, intercept, files, step, fatal_call):
     victims = intercept(loading, step, killed_at(fatal_call))
     assert_recovers(processes, DecisionTreeRegressor(max_depth=4), files, victims)
@@ -72,7 +72,12 @@ def test_workers_are_killed_during_a_level(processes, intercept, files, n_killed
 
 def test_the_fit_goes_on_from_the_last_finished_tree(processes, intercept, files, tmp_path, monkeypatch):
     """The worker dies in the fourth stump, once the client has had the chance to hear of the third."""
-    heard, n_recalled, ask_first, attempt = tmp_path / "heard", [], crew.Crew.ask_first, fit.ClusterFit._attempt
+    heard, n_recalled, ask_first, attempt = (
+        tmp_path / "heard",
+        [],
+        crew.Crew.ask_first,
+        fit.ClusterFit._attempt,
+    )
 
     def asking(self, function, n_known):
         if n_known == 3:
@@ -138,7 +143,10 @@ def test_ctrl_c_stops_the_workers(processes, intercept, files):
 
 def test_a_fit_past_the_workers_memory_limit_is_refused_with_its_size():
     X = da.random.default_rng(0).random((2_000_000, 2), chunks=(500_000, 2))
-    with client_of_processes(1, memory_limit="500MB") as client, pytest.raises(MemoryError, match="needs .* MiB"):
+    with (
+        client_of_processes(1, memory_limit="500MB") as client,
+        pytest.raises(MemoryError, match=r"needs .* MiB"),
+    ):
         DecisionTreeRegressor(client=client).fit(X, X[:, 0])
 
 
@@ -147,7 +155,9 @@ def test_a_worker_that_stays_paused_ends_the_fit(files, monkeypatch):
 
     monkeypatch.setattr(crew, "_PAUSE_SECONDS", 0.1)
     with client_of_threads(2) as client:
-        client.cluster.workers[0].loop.add_callback(setattr, client.cluster.workers[0], "status", Status.paused)
+        client.cluster.workers[0].loop.add_callback(
+            setattr, client.cluster.workers[0], "status", Status.paused
+        )
         with pytest.raises(MemoryError, match="paused the worker"):
             DecisionTreeRegressor(client=client).fit(*files)
         assert eventually(lambda: holds_nothing(client))

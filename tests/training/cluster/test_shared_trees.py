@@ -1,8 +1,10 @@
+"""A forest on a table in memory shares out its trees."""
+
 import gc
 import os
 import pickle
-import time
 
+import distributed
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -10,28 +12,13 @@ from sklearn.base import clone
 
 from gputree import DeviceError, ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
 from gputree.training.cluster import forest as cluster
+from tests.clusters import eventually, local_cluster
 from tests.helpers import assert_same_tree, messy_frame
 
-distributed = pytest.importorskip("distributed")
 
-
-def local_cluster(threads_per_worker=1, **options):
-    return distributed.LocalCluster(
-        threads_per_worker=threads_per_worker,
-        memory_limit=0,
-        protocol="tcp",
-        host="127.0.0.1",
-        dashboard_address=None,
-        worker_dashboard_address="127.0.0.1:0",
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        **options,
-    )
-
-
-@pytest.fixture(scope="module")
-def client():
-    with local_cluster(n_workers=2) as local, distributed.Client(local) as client:
-        yield client
+@pytest.fixture
+def client(processes):
+    return processes
 
 
 def assert_equals_local(model, X, y):
@@ -40,13 +27,6 @@ def assert_equals_local(model, X, y):
         assert_same_tree(ours.tree_, theirs.tree_)
     assert_array_equal(model.predict(X), local.predict(X))
     assert_array_equal(getattr(model, "oob_score_", 0), getattr(local, "oob_score_", 0))
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 30
-    while not condition() and time.monotonic() < deadline:
-        time.sleep(0.05)
-    return condition()
 
 
 def test_the_forest_is_the_local_one_from_one_table_on_each_worker(client):
@@ -129,7 +109,6 @@ def test_a_worker_that_dies_while_it_receives_the_table_does_not_change_the_fore
 
         dask_worker.handlers["update_data"] = receive
 
-    client.wait_for_workers(2, timeout=60)
     victims = list(client.nthreads())
     client.run(die_on_receipt)
     X, y = messy_frame(n_rows=100)
@@ -150,7 +129,6 @@ def test_workers_that_die_mid_fit_do_not_change_the_forest(client, n_killed):
     def die_in_first_task():
         cluster.Grower = lambda *arguments: os._exit(1)
 
-    client.wait_for_workers(2, timeout=60)
     victims = list(client.nthreads())[:n_killed]
     client.run(die_in_first_task, workers=victims)
     X, y = messy_frame()
