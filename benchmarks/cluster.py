@@ -200,9 +200,7 @@ def report_time():
             print(f"{name}: two threads read in {reading:.2f} s and fit in {fitting:.2f} s")
             with workers(2):
                 ours = min(fit_lazily(model.set_params(n_jobs=None), folder) for _ in range(2))
-                print(
-                    f"  2 workers: {ours:.2f} s, {ours / (reading + fitting):.2f}x; {ours / fitting:.2f}x the fit"
-                )
+                print(f"  2 workers: {ours:.2f} s, which is {ours / (reading + fitting):.2f}x")
                 if peer is not None:
                     print(f"  xgboost.dask: {min(fit_lazily(peer, folder) for _ in range(2)):.2f} s")
 

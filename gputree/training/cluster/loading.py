@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from dask.base import tokenize
 from distributed import get_worker
+from narwhals.dependencies import get_pyarrow
 
 from gputree.data import Schema, learn_schema, to_host
 from gputree.data.arrays import as_array, is_lazy
@@ -190,6 +191,8 @@ def _encode_shard(
     post: Post, number: int, dealing: Dealing, n_partitions: int, encoding: Learning | Applying
 ) -> tuple[int, list[Encoded]]:
     """Leave the shard's matrix in the mailbox. Returns the number of rows, and what the columns hold."""
+    if pyarrow := get_pyarrow():  # it keeps the memory in which it read the files
+        pyarrow.default_memory_pool().release_unused()
     mailbox, matrices, parts = post.own_mailbox(get_worker()), [], []
     with worker_memory(), explaining_shortage("Encoding a worker's columns of X"):
         for bundle in (bundle for bundle in dealing.bundles if bundle.shard == number):
