@@ -7,6 +7,7 @@ Every figure comes from fresh processes that read Parquet files. It needs Linux 
 
 import logging
 import multiprocessing
+import os
 import re
 import resource
 import sys
@@ -103,7 +104,7 @@ def xgboost_on_dask(n_estimators=1, **parameters):
 
 
 def report_memory():
-    model, cap = DecisionTreeRegressor(max_depth=DEPTH, device="cpu", n_jobs=1), 1536 * MIB
+    model, cap = DecisionTreeRegressor(max_depth=DEPTH, device="cpu", n_jobs=1), 2048 * MIB
     with parquet(normal_frame(1_000_000, 200)) as folder:
         local = in_fresh_process(fit_locally, model, folder)[2]
         print(f"1M x 200, one process: peak {local / MIB:.0f} MiB")
@@ -112,6 +113,9 @@ def report_memory():
                 fit_lazily(each, folder)
                 peak = max(client.run(peak_bytes).values())
             print(f"  {name}, the largest of 4 workers: {peak / MIB:.0f} MiB, {peak / local:.0%}")
+        os.environ["ARROW_DEFAULT_MEMORY_POOL"] = (
+            "system"  # its own pool reserves gigabytes, which the cap counts
+        )
         try:
             in_fresh_process(fit_locally, model, folder, cap)
             print(f"  under a cap of {cap / MIB:.0f} MiB, one process succeeds")
@@ -121,6 +125,7 @@ def report_memory():
             client.run(resource.setrlimit, resource.RLIMIT_DATA, (cap, cap))
             fit_lazily(model, folder)
         print(f"  under the same cap, 4 workers grow {model.get_n_leaves()} leaves")
+        del os.environ["ARROW_DEFAULT_MEMORY_POOL"]
 
 
 TRAFFIC = {}
@@ -128,7 +133,7 @@ TRAFFIC = {}
 
 def count_traffic():
     """From now on, count this worker's letters after loading."""
-    begin, send, deliver = Link.begin, Post.send, Mailbox.deliver
+    begin, send, put = Link.begin, Post.send, Mailbox.put
 
     def counted_begin(link):
         TRAFFIC.update(sent=0, received=0, exchanges=0)
@@ -140,12 +145,12 @@ def count_traffic():
             TRAFFIC["exchanges"] += 1
         send(post, letters)
 
-    async def counted_deliver(mailbox, label, contents):
+    def counted_put(mailbox, label, contents):
         if label.startswith("exchange") and TRAFFIC:
             TRAFFIC["received"] += len(contents)
-        await deliver(mailbox, label, contents)
+        put(mailbox, label, contents)
 
-    Link.begin, Post.send, Mailbox.deliver = counted_begin, counted_send, counted_deliver
+    Link.begin, Post.send, Mailbox.put = counted_begin, counted_send, counted_put
 
 
 def read_traffic():

@@ -282,7 +282,7 @@ def test_every_parameter_and_attribute_is_documented(kind):
     X, y = noisy()
     model = kind().fit(X, y > 2)
     entries = [line.partition(" : ")[0] for line in inspect.getdoc(kind).splitlines() if " : " in line]
-    not_held = {"feature_importances_", "is_categorical_", "feature_names_in_"}
+    not_held = {"feature_importances_", "is_categorical_", "feature_names_in_", "expected_value_"}
     documented = set(", ".join(entries).split(", ")) - not_held
     assert documented == {name for name in vars(model) if not name.startswith("_")}
 

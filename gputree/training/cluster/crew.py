@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import concurrent.futures
+import gc
 import time
 import traceback
 import uuid
@@ -148,4 +149,5 @@ def _run_task(task: Callable[..., Result], *arguments: Any) -> Result:
     except Exception as error:
         error.add_note(f"\nOn the worker:\n{traceback.format_exc()}")
         error.__traceback__ = error.__cause__ = error.__context__ = None
+        gc.collect()  # frames that handled another error on the way may refer to themselves
         raise error

@@ -7,6 +7,7 @@ import concurrent.futures
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
+from types import MethodType
 from typing import Any
 
 from distributed import Worker, get_worker
@@ -41,10 +42,8 @@ class Mailbox:
         self.link: Any = None
         self._letters: dict[str, bytes] = {}
         self._arrival = threading.Condition()
-
-    async def deliver(self, label: str, contents: bytes) -> None:
-        """As a coroutine, Dask runs this at once on the worker's event loop."""
-        self.put(label, contents)
+        worker = get_worker()
+        worker.handlers.setdefault("gputree_receive", MethodType(_receive, worker))
 
     def put(self, label: str, contents: bytes) -> None:
         with self._arrival:
@@ -57,6 +56,13 @@ class Mailbox:
             while not self._arrival.wait_for(lambda: label in self._letters, _CHECK_SECONDS):
                 stop_if_cancelled()
             return self._letters.pop(label)
+
+
+def _receive(worker: Any, key: str, label: str, contents: bytes) -> bool:
+    """Handles a letter from another worker. False if the fit has ended, and its mailbox is gone."""
+    if mailbox := worker.state.actors.get(key):
+        mailbox.put(label, contents)
+    return mailbox is not None
 
 
 def stop_if_cancelled() -> None:
@@ -91,24 +97,24 @@ class Post:
                 outgoing.append((number, label, contents))
         if not outgoing:
             return
-        sending = asyncio.run_coroutine_threadsafe(self._deliver(worker, outgoing), worker.loop.asyncio_loop)  # type: ignore[attr-defined]
+        loop = worker.loop.asyncio_loop  # type: ignore[attr-defined]
+        sending = asyncio.run_coroutine_threadsafe(self._deliver(worker, outgoing), loop)
         try:
             while not concurrent.futures.wait([sending], _CHECK_SECONDS).done:
                 stop_if_cancelled()
-            sending.result()
-        except (OSError, KeyError, concurrent.futures.CancelledError) as error:  # no worker, or no mailbox
+            if not all(sending.result()):
+                raise WorkerLostError
+        except (OSError, concurrent.futures.CancelledError) as error:
             raise WorkerLostError from error
         finally:
             sending.cancel()
 
-    async def _deliver(self, worker: Worker, letters: Sequence[Letter]) -> None:
-        # This is the call behind Dask's Actor proxy. The proxy itself waits forever if the worker has died.
+    async def _deliver(self, worker: Worker, letters: Sequence[Letter]) -> list[bool]:
+        # These go over Dask's own connections. Its proxy of an actor would wait forever for a dead worker.
         calls = [
-            worker.rpc(self.addresses[number]).actor_execute(
-                actor=self.keys[number], function="deliver", args=[label, to_serialize(contents)]
+            worker.rpc(self.addresses[number]).gputree_receive(
+                key=self.keys[number], label=label, contents=to_serialize(contents)
             )
             for number, label, contents in letters
         ]
-        for reply in await asyncio.gather(*calls):
-            if reply["status"] != "OK":
-                raise reply["exception"]
+        return await asyncio.gather(*calls)
