@@ -19,7 +19,7 @@ from pathlib import Path
 
 import dask.dataframe as dd
 import pandas as pd
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, get_worker
 
 from benchmarks import datasets
 from benchmarks.contenders import xgboost_tree
@@ -136,17 +136,19 @@ def count_traffic():
     begin, send, put = Link.begin, Post.send, Mailbox.put
 
     def counted_begin(link):
-        TRAFFIC.update(sent=0, received=0, exchanges=0)
+        TRAFFIC.update(sent=0, received=0, swaps=0)
         begin(link)
 
     def counted_send(post, letters):
-        if letters and letters[0][1].startswith("exchange"):
-            TRAFFIC["sent"] += sum(len(contents) for *_, contents in letters)
-            TRAFFIC["exchanges"] += 1
+        if letters and letters[0][1].startswith("swap"):
+            own = post.addresses.index(get_worker().address)
+            TRAFFIC["sent"] += sum(len(contents) for number, _, contents in letters if number != own)
+            TRAFFIC["received"] -= len(letters[own][2])  # which does not leave the worker
+            TRAFFIC["swaps"] += 1
         send(post, letters)
 
     def counted_put(mailbox, label, contents):
-        if label.startswith("exchange") and TRAFFIC:
+        if label.startswith("swap") and TRAFFIC:
             TRAFFIC["received"] += len(contents)
         put(mailbox, label, contents)
 
@@ -178,9 +180,9 @@ def report_traffic():
                 fit_lazily(model, folder)
             counts, trees = client.run(read_traffic).values(), model.__gputree_model__().ensemble.trees
             n_levels, n_nodes = sum(t.max_depth for t in trees), sum(t.node_count for t in trees)
-            sent, received, exchanges = (max(each[key] for each in counts) for key in next(iter(counts)))
+            sent, received, swaps = (max(each[key] for each in counts) for key in next(iter(counts)))
             print(
-                f"{name}: {n_levels} levels, {n_nodes} nodes, {exchanges} exchanges. The busiest worker "
+                f"{name}: {n_levels} levels, {n_nodes} nodes, {swaps} rounds of letters. The busiest worker "
                 f"sent {sent} bytes and received {received}, together "
                 f"{(sent + received) / len(frame) / n_levels:.2f} a row a level"
             )

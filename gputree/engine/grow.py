@@ -51,9 +51,8 @@ def grow(
     """
     if not isinstance(table.X, Shard):
         return _grow(table, objective, roots, settings, progress, leaf_rows)
-    assert leaf_rows is None  # a tree that is recalled cannot tell it the rows
     recalled = table.X.peers.recall(len(roots))
-    grown = _grow(table, objective, roots[len(recalled) :], settings, progress, None)
+    grown = _grow(table, objective, roots[len(recalled) :], settings, progress, leaf_rows)
     table.X.peers.remember(grown)
     return recalled + grown
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from gputree.backends.base import Backend
 from gputree.engine.level import Level
+from gputree.engine.walking import find_leaves
 from gputree.model.router import Router
 from gputree.typing import Array, Integers, Mask
 
@@ -33,9 +34,11 @@ class LeafRows:
     def leaves(self, router: Router, X: Array) -> Integers:
         """(trees, rows): the node of ``router`` that each row reaches. Each tree must have all rows."""
         backend, xp = self.backend, self.backend.xp
+        if sum(len(rows) for *_, rows in self._closed) < len(router.roots) * len(X):
+            return find_leaves(backend, router, X).T  # shards have recalled a tree, and not grown it
         tree, sizes, rows = map(xp.concatenate, zip(*self._closed, strict=True))
         segments = backend.segments(sizes, len(rows))
-        reached = backend.leaves(router, X[rows.take(segments.starts)])[xp.arange(len(tree)), tree]
+        reached = find_leaves(backend, router, X[rows.take(segments.starts)])[xp.arange(len(tree)), tree]
         leaves = xp.empty((len(router.roots), len(X)), dtype=np.int64)
         leaves.reshape(-1)[rows if len(leaves) == 1 else rows + segments.spread(tree * len(X))] = (
             segments.spread(reached)

@@ -37,6 +37,7 @@ def test_a_tree_under_all_options(case, n_shards):
     [
         gputree.DecisionTreeRegressor(max_depth=3, missing="both"),
         gputree.RandomForestRegressor(2, max_depth=3, max_features=2, oob_score=True, random_state=0),
+        gputree.HistGradientBoostingRegressor(max_iter=2, max_leaf_nodes=4),
     ],
     ids=lambda model: type(model).__name__,
 )
@@ -121,6 +122,7 @@ def test_rows_that_repeat():
     [
         gputree.RandomForestRegressor(5, max_depth=3, oob_score=True, ccp_alpha=0.1, random_state=0),
         gputree.GradientBoostingRegressor(n_estimators=5, loss="huber", subsample=0.5, random_state=0),
+        gputree.HistGradientBoostingRegressor(max_iter=5, max_leaf_nodes=5),
         gputree.DecisionTreeRegressorCV(cv=4, max_depth=3),
     ],
     ids=lambda model: type(model).__name__,

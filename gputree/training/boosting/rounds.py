@@ -11,7 +11,7 @@ import numpy as np
 
 from gputree.backends.base import Backend
 from gputree.backends.fused import fused
-from gputree.data.shard import Shard, of_all_shards
+from gputree.data.shard import of_all_shards
 from gputree.engine import Settings, Table, grow
 from gputree.engine.leaf_rows import LeafRows
 from gputree.engine.level import relative_weights
@@ -172,6 +172,8 @@ class Booster:
         self.history: dict[str, list[float]] = {}
         self._scores: dict[str, list[Floats]] = defaultdict(list)  # on the device, until all rounds are done
         self._evaluated: RowLosses | None = None  # after the last round, which is where the next one starts
+        # A GPU walks all rows down the trees in one kernel, which beats noting them level by level.
+        self._notes_leaves = all(of_all_shards(table.X, backend.tuning.waits_are_free))
         score_bytes = _SCORE_BYTES * loss.n_scores * table.n_rows
         backend.require_memory(score_bytes, f"Boosting {loss.n_scores} scores of {table.n_rows} rows")
         size = TreeSize.of(table, settings, table.n_rows)
@@ -252,10 +254,8 @@ class Booster:
         )
         del descents, hessians
         roots = [replace(root, weight_unit=unit) for root in roots]
-        # A GPU walks all rows down the trees in one kernel, which beats noting them level by level.
         table, repeats = self.table, self.table.repeats
-        notes_leaves = bag is None and repeats is None and self.backend.tuning.waits_are_free
-        leaf_rows = LeafRows(self.backend) if notes_leaves and not isinstance(table.X, Shard) else None
+        leaf_rows = LeafRows(self.backend) if self._notes_leaves and bag is None and repeats is None else None
         trees: list[Tree] = []
         for batch in self.batches:
             if leaf_rows is not None:

@@ -102,14 +102,15 @@ class Post:
         try:
             while not concurrent.futures.wait([sending], _CHECK_SECONDS).done:
                 stop_if_cancelled()
-            if not all(sending.result()):
-                raise WorkerLostError
-        except (OSError, concurrent.futures.CancelledError) as error:
-            raise WorkerLostError from error
+            if sending.cancelled() or not sending.result():
+                raise WorkerLostError("Another worker of the fit has gone.")
         finally:
             sending.cancel()
 
-    async def _deliver(self, worker: Worker, letters: Sequence[Letter]) -> list[bool]:
+    async def _deliver(self, worker: Worker, letters: Sequence[Letter]) -> bool:
+        """Whether all arrived. Dask may keep a broken connection's error, so that must not pass through the
+        task's frames, whose arrays it would keep too.
+        """
         # These go over Dask's own connections. Its proxy of an actor would wait forever for a dead worker.
         calls = [
             worker.rpc(self.addresses[number]).gputree_receive(
@@ -117,4 +118,7 @@ class Post:
             )
             for number, label, contents in letters
         ]
-        return await asyncio.gather(*calls)
+        try:
+            return all(await asyncio.gather(*calls))
+        except OSError:
+            return False

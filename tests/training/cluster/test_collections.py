@@ -1,6 +1,7 @@
 """A fit on a Dask collection gives the model that the same rows give in memory."""
 
 import pickle
+from collections import Counter
 
 import dask
 import dask.array as da
@@ -25,6 +26,7 @@ from gputree import (
     RandomForestRegressor,
 )
 from gputree.training.cluster import job, loading
+from gputree.training.cluster.mailbox import Post
 from tests.clusters import client_of_threads, eventually, holds_nothing
 from tests.helpers import assert_same_model, messy_frame
 
@@ -185,6 +187,22 @@ def test_no_worker_receives_the_others_columns(threads, table, monkeypatch):
     frame = dd.from_pandas(table, npartitions=4)
     RandomForestRegressor(1, max_depth=1, client=threads).fit(frame[FEATURES], frame["y"])
     assert sorted(received.values()) == [["size", "grade"], ["weight", "felled"], ["wood", "dry"]]
+
+
+def test_long_messages_are_passed_on_in_pieces(monkeypatch):
+    """One column decides the root. Its worker sends that level's bits twice, and not once to each other."""
+    X = np.random.default_rng(0).random((400_000, 6), dtype=np.float32)
+    sent, send = Counter(), Post.send
+
+    def counted(post, letters):
+        own = post.addresses.index(distributed.get_worker().address)
+        sent[own] += sum(len(contents) for number, _, contents in letters if number != own)
+        send(post, letters)
+
+    monkeypatch.setattr(Post, "send", counted)
+    with client_of_threads(6) as client:
+        assert_same_as_in_memory(client, DecisionTreeRegressor(max_depth=1, max_bins=4), X, X[:, 4])
+    assert len(X) / 8 < max(sent.values()) == sent[4] < 2 * len(X) / 8
 
 
 def test_each_worker_uses_its_own_gpu_and_frees_it(emulator, table, monkeypatch):
