@@ -16,6 +16,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import dask.dataframe as dd
 import pandas as pd
@@ -103,29 +104,39 @@ def xgboost_on_dask(n_estimators=1, **parameters):
     return DaskXGBRegressor(**settings)
 
 
+def peaks_on_workers(model, folder, cap=None):
+    """The peak memory before and after a fit on 4 workers, of the largest one and of the client."""
+    with workers(4, **{"memory_limit": cap} if cap else {}) as client:
+        if cap:
+            client.run(resource.setrlimit, resource.RLIMIT_DATA, (cap, cap))
+        before = max(client.run(peak_bytes).values()), peak_bytes()
+        fit_lazily(model, folder)
+        return before, (max(client.run(peak_bytes).values()), peak_bytes())
+
+
 def report_memory():
     model, cap = DecisionTreeRegressor(max_depth=DEPTH, device="cpu", n_jobs=1), 2048 * MIB
     with parquet(normal_frame(1_000_000, 200)) as folder:
         local = in_fresh_process(fit_locally, model, folder)[2]
         print(f"1M x 200, one process: peak {local / MIB:.0f} MiB")
         for name, each in (("gputree", model), ("xgboost.dask", xgboost_on_dask())):
-            with workers(4) as client:
-                fit_lazily(each, folder)
-                peak = max(client.run(peak_bytes).values())
-            print(f"  {name}, the largest of 4 workers: {peak / MIB:.0f} MiB, {peak / local:.0%}")
-        os.environ["ARROW_DEFAULT_MEMORY_POOL"] = (
-            "system"  # its own pool reserves gigabytes, which the cap counts
-        )
-        try:
-            in_fresh_process(fit_locally, model, folder, cap)
-            print(f"  under a cap of {cap / MIB:.0f} MiB, one process succeeds")
-        except MemoryError as error:
-            print(f"  under a cap of {cap / MIB:.0f} MiB, one process is refused: {error}")
-        with workers(4, memory_limit=cap) as client:
-            client.run(resource.setrlimit, resource.RLIMIT_DATA, (cap, cap))
-            fit_lazily(model, folder)
-        print(f"  under the same cap, 4 workers grow {model.get_n_leaves()} leaves")
-        del os.environ["ARROW_DEFAULT_MEMORY_POOL"]
+            (idle, _), (peak, _) = in_fresh_process(peaks_on_workers, each, folder)
+            print(
+                f"  {name}: a worker {peak / MIB:.0f} MiB, {peak / local:.0%}; {idle / MIB:.0f} MiB when idle"
+            )
+        # Arrow's own pool reserves gigabytes that it never touches, and the cap would count them.
+        with mock.patch.dict(os.environ, ARROW_DEFAULT_MEMORY_POOL="system"):
+            try:
+                in_fresh_process(fit_locally, model, folder, cap)
+                print(f"  under a cap of {cap / MIB:.0f} MiB, one process succeeds")
+            except MemoryError as error:
+                print(f"  under a cap of {cap / MIB:.0f} MiB, one process is refused: {error}")
+            peak = in_fresh_process(peaks_on_workers, model, folder, cap)[1][0]
+            print(f"  under the same cap, the workers succeed, with a peak of {peak / MIB:.0f} MiB")
+    with parquet(normal_frame(n_rows := 8_000_000, 4)) as folder:
+        before, after = in_fresh_process(peaks_on_workers, model, folder)
+        worker, client = ((peak - idle) / n_rows for idle, peak in zip(before, after, strict=True))
+        print(f"8M x 4, a column each: {worker:.0f} bytes a row on a worker, {client:.0f} on the client")
 
 
 TRAFFIC = {}

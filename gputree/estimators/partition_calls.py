@@ -17,7 +17,7 @@ from dask.task_spec import DataNode, TaskRef
 
 from gputree.backends.devices import gpu_in_turn
 from gputree.data.arrays import off_device
-from gputree.estimators.training_data import client_of
+from gputree.estimators.training_data import current_client
 from gputree.training.cluster.partitions import JointGraph, header_of, is_array, joined, with_whole_rows
 
 
@@ -26,16 +26,22 @@ class PartitionCall:
 
     def __init__(self, model: Any, X: Any, method: Callable, arguments: tuple, keywords: dict) -> None:
         model._check_fitted()
-        schema, self.client = model._fit_record.schema, client_of(model)
+        schema, self.client = model._fit_record.schema, model.client
+        if self.client is None or self.client.status != "running":  # a model outlives the client of its fit
+            self.client = current_client()
         schema.align(header_of(X), type(model).__name__)  # refuses the wrong columns now, not on compute
         self.X, self.caller = with_whole_rows(X), _Caller(copy(model), method, arguments, keywords)
         # Dask already runs a partition on each thread.
         self.caller.model.n_jobs, self.caller.model.verbose = model.n_jobs or 1, False
         self.caller.example = self.caller(np.full((1, schema.n_features), np.nan))
-        if model._predicts_on != "cpu" and self.client is not None:
+        if model.device in ("auto", "cuda") and self.client is not None:
             from gputree.training.cluster.workers import gpu_turns
 
-            self.caller.turns, self.caller.model.device_ = gpu_turns(self.client), "cuda"
+            # With no number, the device is the worker's current one.
+            self.caller.turns, self.caller.model.device_ = (
+                gpu_turns(self.client),
+                model.device_.partition(":")[0],
+            )
 
     def lazy_result(self) -> Any:
         """A Dask array, or a list of them if the method gives a list."""

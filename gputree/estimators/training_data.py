@@ -23,10 +23,8 @@ _FEW_CATEGORIES = 32
 """A column of up to this many categories is never taken for an id."""
 
 
-def client_of(model: SharedParameters) -> Any:
-    """The model's own client, or else the current one, or else None."""
-    if model.client is not None:
-        return model.client
+def current_client() -> Any:
+    """Dask's current client, or None."""
     try:
         from distributed import Client
 
@@ -43,7 +41,7 @@ def loaded(model: SharedParameters, X: object, **beside: object) -> Iterator[tup
             refuse_lazy(value, name)
         yield X, *beside.values()
         return
-    if (client := client_of(model)) is None:
+    if (client := model.client or current_client()) is None:
         raise ValueError(
             "X is a Dask collection, and there is no Dask client. Start a distributed.Client and pass it as "
             "client=, or fit on X.compute() if the table fits in memory."

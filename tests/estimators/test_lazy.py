@@ -86,6 +86,14 @@ def test_nothing_is_computed_yet_and_a_later_fit_changes_nothing():
     assert_array_equal(lazy.compute(), expected)
 
 
+def test_a_model_predicts_after_its_client_has_closed():
+    lazy_X = dd.from_pandas(X, npartitions=2)
+    with client_of_threads(1) as client:
+        model = DecisionTreeRegressor(max_depth=2, client=client).fit(lazy_X, Y)
+    assert_array_equal(model.predict(lazy_X).compute(), model.predict(X))
+    assert model.score(lazy_X, Y) == model.score(X, Y)
+
+
 def test_a_subclass_changes_the_predictions_once():
     class Doubling(DecisionTreeRegressor):
         def predict(self, X):

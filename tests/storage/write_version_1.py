@@ -46,20 +46,25 @@ def read_rows():
     return pd.read_csv(FOLDER / "rows.csv", parse_dates=["felled"])
 
 
-if __name__ == "__main__":
-    rows = messy_frame(1, 40)[0].round({"size": 2, "weight": 2})
-    rows.loc[:2, "wood"] = "oak"  # not seen at fit
-    rows.to_csv(FOLDER / "rows.csv", index=False)
+def write(folder, models):
+    """Store the models, and beside them their parameters and their outputs for the rows."""
     expected = {}
-    for name, model in models().items():
+    for name, model in models.items():
         if name.endswith(".pickle"):
-            (FOLDER / name).write_bytes(pickle.dumps(model, protocol=5))
+            (folder / name).write_bytes(pickle.dumps(model, protocol=5))
         else:
-            model.save(FOLDER / name)
+            model.save(folder / name)
         parameters = {key: repr(value) for key, value in model.get_params(deep=False).items()}
         expected[name] = {
             "estimator": type(model).__name__,
             "parameters": parameters,
             "outputs": outputs(model, read_rows()),
         }
-    (FOLDER / "expected.json").write_text(json.dumps(expected) + "\n")
+    (folder / "expected.json").write_text(json.dumps(expected) + "\n")
+
+
+if __name__ == "__main__":
+    rows = messy_frame(1, 40)[0].round({"size": 2, "weight": 2})
+    rows.loc[:2, "wood"] = "oak"  # not seen at fit
+    rows.to_csv(FOLDER / "rows.csv", index=False)
+    write(FOLDER, models())
