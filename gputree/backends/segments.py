@@ -63,10 +63,6 @@ class Segments(ABC):
     def first(self, mask: Mask) -> Integers:
         """The first position where ``mask`` holds, or else the segment's last."""
 
-    def reduce(self, *requests: tuple[str, Array]) -> list[Array]:
-        """Several of the four reductions above, each as (name, values). A GPU makes them in one launch."""
-        return [getattr(self, name)(values) for name, values in requests]
-
     @abstractmethod
     def sum_by_class(self, labels: Int32s, weights: Integers | None, n_classes: int) -> Integers:
         """Sum the weights, or count the positions, into shape (classes, count)."""

@@ -37,11 +37,8 @@ class PartitionCall:
         if model.device in ("auto", "cuda") and self.client is not None:
             from gputree.training.cluster.workers import gpu_turns
 
-            # With no number, the device is the worker's current one.
-            self.caller.turns, self.caller.model.device_ = (
-                gpu_turns(self.client),
-                model.device_.partition(":")[0],
-            )
+            self.caller.turns = gpu_turns(self.client)
+            self.caller.model.device_ = model.device_.partition(":")[0]  # the worker's turn gives the number
 
     def lazy_result(self) -> Any:
         """A Dask array, or a list of them if the method gives a list."""

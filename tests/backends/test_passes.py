@@ -69,13 +69,13 @@ def test_segment_reductions(backend, layout, length):
     assert_array_equal(get(backend.select(put(mask), int(mask.sum()))), np.flatnonzero(mask))
 
 
-def test_several_reductions_at_once(backend):
+def test_reductions_of_several_lines(backend):
     sizes, rng = np.array([3, 700, 1, 300]), np.random.default_rng(0)
     integers, reals = rng.integers(-99, 99, (3, 1004)), rng.normal([[-9], [9]], size=(2, 1004))
     requests = [("max", reals), ("sum", integers), ("min", reals), ("min", integers[1]), ("max", integers)]
     segments = backend.segments(backend.put(sizes), 1004)
-    results = segments.reduce(*((name, backend.put(values)) for name, values in requests))
-    for (name, values), result in zip(requests, results, strict=True):
+    for name, values in requests:
+        result = getattr(segments, name)(backend.put(values))
         ufunc = {"sum": np.add, "min": np.minimum, "max": np.maximum}[name]
         assert_array_equal(backend.get(result), ufunc.reduceat(values, sizes.cumsum() - sizes, axis=-1))
 

@@ -85,27 +85,23 @@ class DeviceSegments(Segments):
         launch(xp, f"spread<{word}>", n_lines * blocks(self.length), self.struct, *arguments)
         return out
 
-    def reduce(self, *requests: tuple[str, Array]) -> list[Array]:
-        jobs, results = [], []
-        for operation, values in requests:
-            kind = _KINDS[operation, values.dtype]
-            words = self._prefilled.full((*values.shape[:-1], self.count), _STARTS[kind])
-            jobs.append((kind, values, words))
-            results.append(words.view(np.float64) if values.dtype == np.float64 else words)
-        _reduce(self.xp, self.struct, jobs)
-        return results
+    def _reduced(self, operation: str, values: Array) -> Array:
+        kind = _KINDS[operation, values.dtype]
+        words = self._prefilled.full((*values.shape[:-1], self.count), _STARTS[kind])
+        _reduce(self.xp, self.struct, [(kind, values, words)])
+        return words.view(np.float64) if values.dtype == np.float64 else words
 
     def sum(self, values: Integers | Mask) -> Integers:
-        return self.reduce(("sum", values))[0]
+        return self._reduced("sum", values)
 
     def min(self, values: Array) -> Array:
-        return self.reduce(("min", values))[0]
+        return self._reduced("min", values)
 
     def max(self, values: Array) -> Array:
-        return self.reduce(("max", values))[0]
+        return self._reduced("max", values)
 
     def first(self, mask: Mask) -> Integers:
-        return self.reduce(("first", mask))[0]
+        return self._reduced("first", mask)
 
     def sum_by_class(self, labels: Int32s, weights: Integers | None, n_classes: int) -> Integers:
         out = self._prefilled.full((n_classes, self.count), 0)

@@ -28,7 +28,7 @@ class Summary(NamedTuple):
     slope: Floats | float = 1.0
     """The last line of ``value`` is ``origin + slope * sum / weight``, for the channels' first sum."""
     units: Units | None = None
-    """What the children need to keep these nodes' units."""
+    """What the children need to keep these nodes' units; None if they always choose their own."""
     has_new_units: Mask | None = None
     """The nodes whose histograms cannot be derived from their parent's; None if there are none."""
 

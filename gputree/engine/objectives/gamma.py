@@ -67,6 +67,5 @@ class Gamma(Regression):
             weight_unit=fixed.weight_unit,
             gain_unit=1.0 / len(y),
             slope=1.0 / scale[0],
-            units=fixed.units,
             has_new_units=fixed.has_new_units,
         )
