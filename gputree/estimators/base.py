@@ -166,7 +166,7 @@ class Model(SharedParameters, Attributions, Exports, Persistent, BaseEstimator):
                 return run_fit(self.device, self.n_jobs, X, n_trees, lambda on: (on.name, job(on, report)))
             from gputree.training.cluster.fit import ClusterFit
 
-            with ClusterFit(self.client, X.shape[1], self.device, self.n_jobs) as cluster:
+            with ClusterFit(self.client, X.shape[1], self.device, self.n_jobs).running() as cluster:
                 cluster.add_matrix(X)
                 return cluster.run(job, n_trees, report)
 

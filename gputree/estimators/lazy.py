@@ -10,7 +10,7 @@ Method = TypeVar("Method", bound=Callable)
 
 
 def row_by_row(method: Method) -> Method:
-    """Given a Dask X, the method returns Dask arrays, with a chunk for each partition."""
+    """Given a Dask X, the method returns a Dask collection with the same partitions."""
 
     @wraps(method)
     def lazy_or_not(self: Any, X: object, *arguments: Any, **keywords: Any) -> Any:

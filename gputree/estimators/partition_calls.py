@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -35,45 +34,55 @@ class PartitionCall:
         self.caller.model.n_jobs, self.caller.model.verbose = model.n_jobs or 1, False
         self.caller.example = self.caller(np.full((1, schema.n_features), np.nan))
         if model.device in ("auto", "cuda") and self.client is not None:
-            from gputree.training.cluster.workers import gpu_turns
+            from gputree.training.cluster.workers import gpu_turns, visible_gpus
 
-            self.caller.turns = gpu_turns(self.client)
+            self.caller.turns = gpu_turns(self.client.run(visible_gpus, on_error="ignore"))
             self.caller.model.device_ = model.device_.partition(":")[0]  # the worker's turn gives the number
 
     def lazy_result(self) -> Any:
-        """A Dask array, or a list of them if the method gives a list."""
-        X, example = self.X, self.caller.example
-        if is_array(X):
-            parts, sizes = X.to_delayed().ravel(), X.chunks[0]
-        else:
-            # Unlike a full optimisation, this keeps the partitions, so the result can become a column of X.
-            parts, sizes = X.simplify().to_delayed(optimize_graph=False), [np.nan] * X.npartitions
-        caller = dask.delayed(self.caller, traverse=False)
-        results = [dask.delayed(operator.call)(caller, part) for part in parts]
-
-        def stacked(chunks: Sequence, like: np.ndarray) -> Any:
-            shapes = [(size, *like.shape[1:]) for size in sizes]
-            pairs = zip(chunks, shapes, strict=True)
-            arrays = [dask.array.from_delayed(chunk, shape, meta=like[:0]) for chunk, shape in pairs]
-            return dask.array.concatenate(arrays, allow_unknown_chunksizes=True)
-
+        """A Dask collection, or a list of them if the method gives a list."""
+        caller, example = dask.delayed(self.caller, traverse=False), self.caller.example
         if isinstance(example, list):
-            return [stacked([each[output] for each in results], like) for output, like in enumerate(example)]
-        return stacked(results, example)
+            return [self._mapped(caller, output, like[:0]) for output, like in enumerate(example)]
+        return self._mapped(caller, None, example[:0])
+
+    def _mapped(self, caller: Any, output: int | None, empty: np.ndarray) -> Any:
+        if is_array(self.X):
+            axes = dict(enumerate(empty.shape[1:], start=2))  # X's own axes are 0 and 1
+            arguments = self.X, (0, 1), caller, None, output, None
+            return dask.array.blockwise(
+                _array_for, (0, *axes), *arguments, new_axes=axes, concatenate=True, meta=empty
+            )
+        if empty.ndim > 2:
+            return self.X.map_partitions(_array_for, caller, output, meta=empty, enforce_metadata=False)
+        # A frame's results keep its index, so that they can be matched to its rows even after a shuffle.
+        return self.X.map_partitions(_frame_for, caller, output, meta=_labelled(empty, self.X._meta.index))
 
     def computed_beside(self, beside: Sequence) -> tuple:
         """The result and the values beside X, in memory, with their rows in the same order."""
         joint, key = JointGraph(self.X, beside), f"gputree-model-{uuid.uuid4().hex}"
         joint.graph[key] = DataNode(key, self.caller)
         for (tile,) in joint.tiles:
-            joint.add(_call_on, tile, TaskRef(key))
+            joint.add(_array_for, tile, TaskRef(key), None)
         compute = get_scheduler(scheduler=self.client, collections=[self.X])
         results, values = joint.divided(compute(joint.graph, joint.keys))
         return joined(results), *values
 
 
-def _call_on(part: Any, caller: _Caller) -> Any:
-    return caller(part)
+def _array_for(part: Any, caller: _Caller, output: int | None) -> np.ndarray:
+    return caller(part) if output is None else caller(part)[output]
+
+
+def _frame_for(part: Any, caller: _Caller, output: int | None) -> Any:
+    return _labelled(_array_for(part, caller, output), part.index)
+
+
+def _labelled(values: np.ndarray, index: Any) -> Any:
+    import pandas as pd
+
+    # pandas would guess the dtype of objects, and differently for an empty partition.
+    dtype = object if values.dtype.kind in "OU" else None
+    return (pd.Series if values.ndim == 1 else pd.DataFrame)(values, index=index, dtype=dtype)
 
 
 class _Caller:

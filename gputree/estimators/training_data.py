@@ -26,9 +26,9 @@ _FEW_CATEGORIES = 32
 def current_client() -> Any:
     """Dask's current client, or None."""
     try:
-        from distributed import Client
+        from distributed import get_client
 
-        return Client.current()
+        return get_client()
     except (ImportError, ValueError):
         return None
 
@@ -50,7 +50,7 @@ def loaded(model: SharedParameters, X: object, **beside: object) -> Iterator[tup
     from gputree.training.cluster.loading import CollectionLoader
 
     loader = CollectionLoader.learning(X, list(beside.values()), model.categorical_features)
-    with ClusterFit(client, len(loader.columns), model.device, model.n_jobs) as cluster:
+    with ClusterFit(client, len(loader.columns), model.device, model.n_jobs).running() as cluster:
         table = cluster.spread(loader)
         yield table, *table.beside
 

@@ -39,17 +39,45 @@ def with_empty_partition(frame):
 )
 def test_each_method(model, y):
     model.fit(X, y)
-    lazy_X = with_empty_partition(X[X.columns[::-1]])
+    frame = with_empty_partition(X[X.columns[::-1]])
+    rows = frame.compute()
+    array = da.from_array(rows[list(X)].to_numpy(), chunks=((50, 0, 40), (4, 2)))
     for method in filter(None, (getattr(model, name, None) for name in METHODS)):
-        lazy, expected = method(lazy_X), method(lazy_X.compute())
-        for ours, theirs in (
-            zip(lazy, expected, strict=True) if isinstance(lazy, list) else [(lazy, expected)]
+        for theirs, of_frame, of_array in zip(
+            *(listed(method(each)) for each in (rows, frame, array)), strict=True
         ):
-            assert isinstance(ours, da.Array) and (ours.dtype, ours.shape[1:]) == (
-                theirs.dtype,
-                theirs.shape[1:],
-            )
-            assert_array_equal(ours.compute(), theirs, strict=True)
+            assert (of_array.dtype, of_array.shape) == (theirs.dtype, theirs.shape)
+            assert_array_equal(of_array.compute(), theirs, strict=True)
+            assert isinstance(of_frame, [dd.Series, dd.DataFrame, da.Array][theirs.ndim - 1])
+            assert_array_equal(computed := of_frame.compute(), theirs)
+            assert theirs.ndim == 3 or computed.index.equals(rows.index)
+
+
+def listed(result):
+    return result if isinstance(result, list) else [result]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda frame: frame.loc[20:90],
+        lambda frame: frame.shuffle("weight"),
+        lambda frame: frame.set_index("row"),
+        lambda frame: frame.merge(frame[["row"]], on="row", broadcast=False),
+        lambda frame: dd.concat([frame, frame]),
+    ],
+    ids=["loc", "shuffle", "set_index", "merge", "concat"],
+)
+def test_predictions_stay_with_their_rows(change):
+    frame = change(dd.from_pandas(X.assign(y=Y, row=np.arange(len(X))), npartitions=4))
+    model = DecisionTreeRegressor().fit(X, Y)
+    scored = frame.assign(predicted=model.predict(frame)).compute()
+    assert_array_equal(scored["predicted"], scored["y"])
+    assert DecisionTreeClassifier(max_depth=1).fit(X, Y > 4).shap_values(frame).compute().shape == (
+        len(scored),
+        6,
+        2,
+    )
 
 
 @pytest.mark.parametrize(("model", "y"), [(DecisionTreeClassifier(), Y > 4), (DecisionTreeRegressor(), Y)])

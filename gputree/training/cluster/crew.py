@@ -12,7 +12,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any
 
-from distributed import Client, Future, KilledWorker
+from distributed import Client, Future
 
 from gputree.backends.base import Result
 from gputree.training.cluster.mailbox import Mailbox, Post, WorkerLostError
@@ -81,11 +81,12 @@ class Crew:
         self._results([self._submit(task, number, sent, *arguments)])
         sent.release()
 
-    def ask_first(self, function: Callable[..., Result], *arguments: Any) -> Result | None:
-        """``function(post, *arguments)`` through ``Client.run`` on the first worker; None if it fails."""
-        first = self.post.addresses[0]
-        call = partial(self.client.run, function, self.post, *arguments, workers=[first], on_error="ignore")
-        return self.wait_for(call).get(first)
+    def ask(self, n_workers: int, function: Callable[..., Result], *arguments: Any) -> dict[str, Result]:
+        """By address, the results of ``Client.run`` on the first few workers, less those where it fails."""
+        workers = list(self.post.addresses[:n_workers])
+        return self.wait_for(
+            partial(self.client.run, function, *arguments, workers=workers, on_error="ignore")
+        )
 
     def _submit(self, task: Callable, number: int, *arguments: Any) -> Future:
         workers, key = [self.post.addresses[number]], self.new_key(task.__name__.strip("_"))
@@ -119,8 +120,6 @@ class Crew:
                 if meanwhile:
                     meanwhile()
             return pending.result()
-        except (KilledWorker, concurrent.futures.CancelledError) as error:
-            raise WorkerLostError from error
         except Exception:
             self._check_workers()  # the loss of a worker may show as any kind of error
             raise

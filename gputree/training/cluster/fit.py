@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import pickle
 import time
+import traceback
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple, Self
 
 import dask
@@ -20,7 +22,15 @@ from gputree.training.cluster.job import Outcome, do_job, pack, read_news, recei
 from gputree.training.cluster.loading import Applying, CollectionLoader, Loaded, load_matrix
 from gputree.training.cluster.mailbox import WorkerLostError
 from gputree.training.cluster.spread import Job, Report, SpreadTable
-from gputree.training.cluster.workers import MOST_LOSSES, Placement, check_running, wait_for_a_worker
+from gputree.training.cluster.workers import (
+    MOST_LOSSES,
+    Placement,
+    check_running,
+    gpu_turns,
+    outside_thread_pool,
+    visible_gpus,
+    wait_for_a_worker,
+)
 from gputree.typing import Reals
 
 _NOTICE_SECONDS = 0.1
@@ -35,7 +45,7 @@ class _HeldTable(NamedTuple):
 
 
 class ClusterFit:
-    """The ``Spreader`` of one fit. The workers hold nothing more once its ``with`` block has ended.
+    """The ``Spreader`` of one fit.
 
     When a worker is lost, a new crew loads the tables again and reruns the job, which recalls the trees that
     are finished rather than grow them.
@@ -47,14 +57,21 @@ class ClusterFit:
         self._crew: Crew | None = None
         self._tables: list[_HeldTable] = []
         self._trees: list[Tree] = []
+        self._latest: tuple[CollectionLoader, Loaded] | None = None
         self._n_losses = 0
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._dismiss_crew()
-        self._tables, self._trees = [], []
+    @contextmanager
+    def running(self) -> Iterator[Self]:
+        """The workers hold nothing of the fit once this block has ended."""
+        try:
+            with outside_thread_pool():
+                yield self
+        except KeyboardInterrupt as interrupt:
+            traceback.clear_frames(interrupt.__traceback__)  # they may hold futures that the crew never got
+            raise
+        finally:
+            self._dismiss_crew()
+            self._tables, self._trees, self._latest = [], [], None
 
     def add_matrix(self, matrix: Reals) -> None:
         """Have the columns of an encoded X dealt out, before any other table is loaded."""
@@ -70,13 +87,14 @@ class ClusterFit:
             _expect_same_rows(again.schema == first.schema and again.fingerprints == first.fingerprints)
 
         self._tables.append(_HeldTable(table, reload))
-        self._latest: tuple[CollectionLoader, Loaded] = loader, first
+        self._latest = loader, first
         return table
 
     def encode(self, X: Any, beside: list, schema: Schema, handle_unknown: str, owner: str) -> SpreadTable:
         return self.spread(CollectionLoader.applying(X, beside, Applying(schema, handle_unknown, owner)))
 
     def recode(self, schema: Schema, owner: str) -> SpreadTable:
+        assert self._latest
         loader, before = self._latest
         self._dismiss_crew()
         self._tables.clear()
@@ -94,13 +112,13 @@ class ClusterFit:
 
     def _attempt(self, crew: Crew, job: Job, n_trees: int, report: Report) -> list[Outcome]:
         def follow() -> None:
-            if news := crew.ask_first(read_news, len(self._trees)):
+            for news in crew.ask(1, read_news, crew.post, len(self._trees)).values():
                 if news.trees:
                     self._trees, self._n_losses = self._trees + news.trees, 0
                 crew.minds_pauses = not news.has_begun
                 report(news.done)
 
-        placement = Placement.on(self.client, self.device, self.n_jobs)
+        placement = Placement(self.device, self.n_jobs, gpu_turns(crew.ask(len(crew), visible_gpus)))
         parcel = pack(job, [table.stand_in for table in self._tables]), pickle.dumps(self._trees)
         for number in range(len(crew)):
             crew.hand_over(number, parcel, receive_job, self.n_features)
@@ -118,8 +136,8 @@ class ClusterFit:
                 self._n_losses += 1
                 if self._n_losses == MOST_LOSSES:
                     raise RuntimeError(
-                        f"The fit lost a worker, or data that Dask cannot compute again, {MOST_LOSSES} times "
-                        "without finishing a tree. The workers may be short of memory."
+                        f"The fit lost a worker {MOST_LOSSES} times without finishing a tree. The workers "
+                        "may be short of memory."
                     ) from error.__cause__
                 self._wait_for_replacements(n_workers)
 

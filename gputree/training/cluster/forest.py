@@ -17,7 +17,15 @@ from gputree.backends.devices import run_fit
 from gputree.data import to_host
 from gputree.model.tree import Tree
 from gputree.training.cluster.spread import Report
-from gputree.training.cluster.workers import MOST_LOSSES, Placement, check_running, wait_for_a_worker
+from gputree.training.cluster.workers import (
+    MOST_LOSSES,
+    Placement,
+    check_running,
+    gpu_turns,
+    outside_thread_pool,
+    visible_gpus,
+    wait_for_a_worker,
+)
 from gputree.training.forest import ForestPlan, Grower, require_room_for_trees
 from gputree.training.problem import Problem
 
@@ -89,7 +97,10 @@ def grow_on_cluster(
     while waiting:
         shipment = Shipment(problem, plan, len(seeds))
         try:
-            with closing(_run_tasks(client, shipment, waiting.copy(), device, n_jobs)) as results:
+            with (
+                outside_thread_pool(),
+                closing(_run_tasks(client, shipment, waiting.copy(), device, n_jobs)) as results,
+            ):
                 for index, used, trees in results:
                     if not grown:
                         require_room_for_trees(trees[0], len(seeds) - len(trees))
@@ -114,7 +125,7 @@ def _run_tasks(
     try:
         try:
             futures.append(wait_for_a_worker(client))
-            placement = Placement.on(client, device, n_jobs)
+            placement = Placement(device, n_jobs, gpu_turns(client.run(visible_gpus, on_error="ignore")))
             # Dask's memory manager would drop the copies of a broadcast. Each worker fetches its own instead.
             futures.append(table := client.scatter(shipment, hash=False))
             # Left to itself, Dask would put the tasks on the one worker that has the table.

@@ -34,16 +34,16 @@ _BUNDLES_A_SHARD = 8
 """A shard is encoded in this many steps, so that only that share of it is ever held twice."""
 
 
-def load_matrix(crew: Crew, table: int, matrix: Reals) -> None:
+def load_matrix(crew: Crew, table_number: int, matrix: Reals) -> None:
     """Deal out the columns of a table that the client has encoded."""
     transposed = to_host(matrix).T
     for number in range(len(crew)):
         features = Share(len(transposed), number, len(crew)).features
-        crew.hand_over(number, transposed[features].T, _keep_matrix, table)
+        crew.hand_over(number, transposed[features].T, _keep_matrix, table_number)
 
 
-def _keep_matrix(post: Post, number: int, matrix: Reals, table: int) -> None:
-    post.own_mailbox(get_worker()).matrices[table] = np.require(matrix, requirements=["ALIGNED", "F"])
+def _keep_matrix(post: Post, number: int, matrix: Reals, table_number: int) -> None:
+    post.own_mailbox(get_worker()).matrices[table_number] = np.require(matrix, requirements=["ALIGNED", "F"])
 
 
 class Fingerprints(NamedTuple):
@@ -101,8 +101,8 @@ class Bundle:
     columns: Integers
     places: Integers
 
-    def label(self, table: int, partition: int) -> str:
-        return f"table {table} partition {partition} feature {self.features[0]}"
+    def label(self, table_number: int, partition: int) -> str:
+        return f"table {table_number} partition {partition} feature {self.features[0]}"
 
 
 class Encoded(NamedTuple):
@@ -132,26 +132,29 @@ class CollectionLoader:
     def applying(cls, X: Any, beside: list, encoding: Applying) -> CollectionLoader:
         return cls(X, beside, encoding, encoding.schema.align(header_of(X), encoding.owner).data[0])
 
-    def load(self, crew: Crew, table: int) -> Loaded:
-        joint, bundles = JointGraph(self.X, self.beside), self._bundles(len(crew))
+    def load(self, crew: Crew, table_number: int) -> Loaded:
+        joint, header = JointGraph(self.X, self.beside), header_of(self.X)
+        widths = self.X.chunks[1] if is_array(self.X) else [header.shape[1]]
+        bundles = self._bundles(len(crew), widths)
         for chunk in sorted({bundle.chunk for bundle in bundles}):
-            own = tuple(bundle for bundle in bundles if bundle.chunk == chunk)
+            own = [bundle for bundle in bundles if bundle.chunk == chunk]
+            dealing = Dealing(crew.post, own, table_number, widths[chunk], header.headers)
             for partition, keys in enumerate(joint.tiles):
-                joint.add(_deal_out, keys[chunk], Dealing(crew.post, own, table), partition)
-        beside = joint.divided(crew.compute(joint.graph, joint.keys))[1]
-        of_shards = crew.on_each(
-            _encode_shard, Dealing(crew.post, bundles, table), len(joint.tiles), self.encoding
-        )
-        parts = [part for _, own in of_shards for part in own]
+                joint.add(_deal_out, keys[chunk], dealing, partition)
+        lengths, beside = joint.divided(crew.compute(joint.graph, joint.keys))
+        if not (n_rows := sum(lengths[: len(joint.tiles)])):
+            raise ValueError("X has 0 sample(s) while a minimum of 1 is required.")
+        of_shards = crew.on_each(_encode_shard, bundles, table_number, len(joint.tiles), self.encoding)
+        parts = [part for own in of_shards for part in own]
         order = np.concatenate([part.features for part in parts]).argsort()
         computed = [value for value, given in zip(beside, self.beside, strict=True) if is_lazy(given)]
         if isinstance(self.encoding, Applying):
             schema = self.encoding.schema
         else:
-            schema = joined_schema(header_of(self.X), [(part.features, part.schema) for part in parts])
+            schema = joined_schema(header, [(part.features, part.schema) for part in parts])
         return Loaded(
             schema,
-            of_shards[0][0],
+            n_rows,
             np.concatenate([part.n_missing for part in parts])[order],
             beside,
             Fingerprints(
@@ -159,8 +162,8 @@ class CollectionLoader:
             ),
         )
 
-    def _bundles(self, n_shards: int) -> tuple[Bundle, ...]:
-        starts = np.cumsum([0, *self.X.chunks[1]]) if is_array(self.X) else np.zeros(1, dtype=np.int64)
+    def _bundles(self, n_shards: int, widths: Sequence[int]) -> list[Bundle]:
+        starts = np.cumsum([0, *widths])
         chunks, bundles = starts.searchsorted(self.columns, side="right") - 1, []
         for shard in range(n_shards):
             for part in np.array_split(Share(len(self.columns), shard, n_shards).features, _BUNDLES_A_SHARD):
@@ -168,36 +171,53 @@ class CollectionLoader:
                     features = part[chunks[part] == chunk]
                     columns = self.columns[features]
                     bundles.append(Bundle(shard, chunk, features, columns, columns - starts[chunk]))
-        return tuple(bundles)
+        return bundles
 
 
 class Dealing:
-    """Where the columns of a table go. Dask would look for tasks inside a tuple or a dataclass."""
+    """Where the columns of one chunk go, and how many and which it should have.
 
-    def __init__(self, post: Post, bundles: Sequence[Bundle], table: int) -> None:
-        self.post, self.bundles, self.table = post, bundles, table
+    It is a plain class, because Dask would look for tasks inside a tuple or a dataclass.
+    """
+
+    def __init__(
+        self, post: Post, bundles: Sequence[Bundle], table_number: int, width: int, headers: Sequence
+    ) -> None:
+        self.post, self.bundles, self.table_number = post, bundles, table_number
+        self.width, self.headers = width, headers
 
 
-def _deal_out(tile: Any, dealing: Dealing, partition: int) -> None:
+def _deal_out(tile: Any, dealing: Dealing, partition: int) -> int:
+    """Send the tile's columns to their workers, and return its number of rows."""
     tile, letters = plain(tile), []
+    has_headers = not isinstance(tile, np.ndarray)
+    if tile.shape[1:] != (dealing.width,) or (has_headers and list(tile.columns) != list(dealing.headers)):
+        found = f"the columns {list(tile.columns)}" if has_headers else f"the shape {tile.shape}"
+        raise ValueError(f"Partition {partition} of X has {found}, unlike what its meta or chunks say.")
     for bundle in dealing.bundles:
-        piece = tile[:, bundle.places] if isinstance(tile, np.ndarray) else tile.iloc[:, bundle.places]
+        piece = tile.iloc[:, bundle.places] if has_headers else tile[:, bundle.places]
         contents = pickle.dumps(piece, pickle.HIGHEST_PROTOCOL)
-        letters.append((bundle.shard, bundle.label(dealing.table, partition), contents))
+        letters.append((bundle.shard, bundle.label(dealing.table_number, partition), contents))
     dealing.post.send(letters)
+    return len(tile)
 
 
 def _encode_shard(
-    post: Post, number: int, dealing: Dealing, n_partitions: int, encoding: Learning | Applying
-) -> tuple[int, list[Encoded]]:
-    """Leave the shard's matrix in the mailbox. Returns the number of rows, and what the columns hold."""
+    post: Post,
+    number: int,
+    bundles: Sequence[Bundle],
+    table_number: int,
+    n_partitions: int,
+    encoding: Learning | Applying,
+) -> list[Encoded]:
+    """Leave the shard's matrix in the mailbox, and return what its columns hold."""
     if pyarrow := get_pyarrow():  # it keeps the memory in which it read the files
         pyarrow.default_memory_pool().release_unused()
     mailbox, matrices, parts = post.own_mailbox(get_worker()), [], []
     with worker_memory(), explaining_shortage("Encoding a worker's columns of X"):
-        for bundle in (bundle for bundle in dealing.bundles if bundle.shard == number):
+        for bundle in (bundle for bundle in bundles if bundle.shard == number):
             matrix, schema = encoding.encode(
-                _received(mailbox, bundle, dealing.table, n_partitions), bundle.features
+                _received(mailbox, bundle, table_number, n_partitions), bundle.features
             )
             # Whether a bundle is float32 depends on its other columns, and so on the number of workers.
             fingerprints = [zlib.crc32(column.astype(np.float64)) for column in matrix.T]
@@ -205,13 +225,15 @@ def _encode_shard(
             matrices.append(matrix)
         del matrix
         places = [part.features // len(post.addresses) for part in parts]
-        shard = mailbox.matrices[dealing.table] = _side_by_side(matrices, places)
-    return len(shard), parts
+        mailbox.matrices[table_number] = _side_by_side(matrices, places)
+    return parts
 
 
-def _received(mailbox: Mailbox, bundle: Bundle, table: int, n_partitions: int) -> Input:
+def _received(mailbox: Mailbox, bundle: Bundle, table_number: int, n_partitions: int) -> Input:
     """All the rows of a bundle. Its columns are named in errors as they are in X."""
-    whole = joined([pickle.loads(mailbox.take(bundle.label(table, each))) for each in range(n_partitions)])
+    whole = joined(
+        [pickle.loads(mailbox.take(bundle.label(table_number, each))) for each in range(n_partitions)]
+    )
     return as_frame(whole, "X") or Input(as_array(whole, "X"), "X", bundle.columns.tolist())
 
 

@@ -33,6 +33,7 @@ class Mailbox:
     Attributes
     ----------
     matrices : the worker's columns of each table, by the table's number, until the job takes them.
+    job : the job and its shard of X, from when they are received until they run.
     link : the running job's link to the other workers, from which the client reads how far it has come.
     """
 

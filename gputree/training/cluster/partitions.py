@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 from dask.base import collections_to_expr
 from dask.core import flatten
+from dask.optimization import cull
 from dask.task_spec import Task, TaskRef
+from dask.utils import key_split
 
 from gputree.data.arrays import is_lazy, is_sparse, off_device
 from gputree.data.inputs import Input
@@ -64,8 +66,8 @@ def joined(parts: Sequence) -> Any:
 class JointGraph:
     """The tasks of X, and of the Dask collections among the values ``beside`` it.
 
-    Computed together, they read their common source once. That also keeps their rows in the same order,
-    which a shuffle does not promise from one computation to the next.
+    Computed together, they read their common source once. Frames then also share their shuffles, which give
+    another order of the rows each time that they run.
 
     Attributes
     ----------
@@ -77,9 +79,9 @@ class JointGraph:
         lazy = [with_whole_rows(value) for value in beside if is_lazy(value)]
         if wrong := [value for value in lazy if not (is_frame(value) or is_array(value)) or not value.ndim]:
             raise TypeError(f"A {type(wrong[0]).__name__} cannot go with X. Pass a Dask Series or Array.")
-        optimised = collections_to_expr([X, *lazy]).optimize()
-        of_X, *of_others = optimised.__dask_keys__()
-        self.graph = dict(optimised.__dask_graph__())
+        self.graph, (of_X, *of_others) = _optimised([X, *lazy])
+        in_memory = [value for value in beside if not (is_lazy(value) or value is None or np.isscalar(value))]
+        _refuse_other_shuffles(self.graph, [of_X, *of_others, *([] for _ in in_memory)])
         self.keys: list[tuple[str, int]] = []
         self.tiles = [keys if isinstance(keys, list) else [keys] for keys in of_X]
         self._beside, self._name = beside, uuid.uuid4().hex
@@ -102,3 +104,35 @@ class JointGraph:
                 value, rest = joined(rest[:count]), rest[count:]
             beside.append(value)
         return rest, beside
+
+
+def _optimised(collections: list) -> tuple[dict, list[list]]:
+    """One graph, and each collection's keys in it. Dask mixes up frames and arrays if it gets both."""
+    graph: dict = {}
+    keys: dict[int, list] = {}
+    for is_of_kind in (is_frame, is_array):
+        if places := [place for place, each in enumerate(collections) if is_of_kind(each)]:
+            optimised = collections_to_expr([collections[place] for place in places]).optimize()
+            graph.update(optimised.__dask_graph__())
+            keys.update(zip(places, optimised.__dask_keys__(), strict=True))
+    return graph, [keys[place] for place in range(len(collections))]
+
+
+def _refuse_other_shuffles(graph: dict, keys_of_each: list[list]) -> None:
+    """Two results have their rows in the same order only if they come from the very same shuffles."""
+    shuffles = {key for key, task in graph.items() if _marks_a_shuffle(key, task)}
+    if (
+        shuffles
+        and len({frozenset(shuffles.intersection(cull(graph, keys)[0])) for keys in keys_of_each}) > 1
+    ):
+        raise ValueError(
+            "X and y (or the weights or groups) do not come from the same shuffle or join, so their rows "
+            "would not match. Pass columns of one Dask DataFrame, without .values or .compute(), or write "
+            "it to Parquet first."
+        )
+
+
+def _marks_a_shuffle(key: object, task: object) -> bool:
+    """The barrier of a shuffle among workers, or the store of one through the disk."""
+    is_barrier = type(getattr(task, "spec", None)).__name__ == "DataFrameShuffleSpec"
+    return is_barrier or key_split(key) == "zpartd"

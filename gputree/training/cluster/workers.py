@@ -6,11 +6,12 @@ import platform
 import socket
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 
 import dask
-from distributed import Client, Future, get_worker
+from distributed import Client, Future, get_worker, worker_client
+from distributed.threadpoolexecutor import thread_state
 
 from gputree.backends.devices import gpu_in_turn
 from gputree.memory import resident_limit
@@ -29,6 +30,11 @@ def check_running(client: Client) -> None:
         )
 
 
+def outside_thread_pool() -> AbstractContextManager:
+    """A fit that is called from a task must give up that task's thread, which its own tasks may need."""
+    return worker_client() if getattr(thread_state, "proceed", False) else nullcontext()
+
+
 def wait_for_a_worker(client: Client) -> Future:
     """An adaptive cluster starts a worker for a waiting task, and keeps it while it holds the result."""
     future = client.submit(int, pure=False)
@@ -45,11 +51,11 @@ def visible_gpus() -> tuple[str, str | None]:
     return socket.gethostname(), os.environ.get("CUDA_VISIBLE_DEVICES")
 
 
-def gpu_turns(client: Client) -> dict[str, int]:
-    """By address, each worker's place among those that see the same GPUs."""
+def gpu_turns(visible: dict[str, tuple]) -> dict[str, int]:
+    """By address, each worker's place among those with the same ``visible_gpus``."""
     n_seen: Counter = Counter()
     turns = {}
-    for address, gpus in sorted(client.run(visible_gpus, on_error="ignore").items()):
+    for address, gpus in sorted(visible.items()):
         turns[address] = n_seen[gpus]
         n_seen[gpus] += 1
     return turns
@@ -90,13 +96,10 @@ class Placement:
     n_jobs: int | None
     turns: dict[str, int]
 
-    @classmethod
-    def on(cls, client: Client, device: str, n_jobs: int | None) -> "Placement":
-        return cls(device, n_jobs, gpu_turns(client) if device in ("auto", "cuda") else {})
-
     @contextmanager
     def taken(self) -> Iterator[int]:
         """On a worker, make its own GPU the current one. Yields the number of threads to use."""
         worker = get_worker()
-        with gpu_in_turn(self.turns.get(worker.address, 0)), worker_memory(), _reusing_freed_memory():
+        turn = self.turns.get(worker.address, 0) if self.device in ("auto", "cuda") else 0
+        with gpu_in_turn(turn), worker_memory(), _reusing_freed_memory():
             yield self.n_jobs or worker.state.nthreads

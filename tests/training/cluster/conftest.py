@@ -16,6 +16,7 @@ def _processes():
 
     with client_of_processes(2) as client:
         yield client
+        client.wait_for_workers(2, timeout=60)  # a cluster that closes while it restarts a worker may hang
 
 
 @pytest.fixture

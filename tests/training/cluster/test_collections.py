@@ -130,6 +130,47 @@ def test_rows_stay_with_their_targets_through_a_shuffle(threads):
         )
 
 
+@pytest.mark.parametrize("arrays", ["X", "y", "w", "Xy", "Xw", "yw"])
+def test_frames_and_arrays_together(threads, arrays):
+    values = np.random.default_rng(0).random((2, 80))
+    frame = dd.from_pandas(pd.DataFrame({"y": values[0], "w": values[1]}), npartitions=8)
+    given = {"X": frame[["y"]], "y": frame["y"], "w": frame["w"]}
+    X, y, w = (each.values if name in arrays else each for name, each in given.items())
+    model = assert_same_as_in_memory(threads, DecisionTreeRegressor(max_depth=1), X, y, sample_weight=w)
+    assert model.score(X, y, w) == model.score(values[:1].T, *values)
+
+
+@pytest.mark.parametrize("method", ["p2p", "disk"])
+def test_rows_from_different_shuffles_are_refused(threads, method):
+    frame = dd.from_pandas(pd.DataFrame({"a": range(40), "y": range(40)}), npartitions=4)
+    shuffled = frame.shuffle("a", shuffle_method=method)
+    joined = frame.merge(frame[["a"]], on="a", broadcast=False, shuffle_method=method)
+    for X, y in (
+        (shuffled[["a"]].values, shuffled["y"].values),
+        (joined[["a"]], joined["y"].values),
+        (shuffled[["a"]], frame["y"]),
+        (frame[["a"]], shuffled["y"]),
+        (joined[["a"]], np.arange(40)),
+    ):
+        with pytest.raises(ValueError, match="same shuffle or join"):
+            DecisionTreeRegressor(client=threads).fit(X, y)
+
+
+def test_an_array_that_is_rechunked_among_the_workers_keeps_its_order(threads):
+    X = np.random.default_rng(0).random((40, 4))
+    lazy = da.from_array(X, chunks=(-1, 1)).rechunk((10, -1), method="p2p")
+    model = DecisionTreeRegressor(max_depth=2, client=threads).fit(lazy, X[:, 0])
+    assert_same_model(model, DecisionTreeRegressor(max_depth=2).fit(X, X[:, 0]))
+
+
+def test_partitions_that_are_not_what_dask_was_told(threads):
+    frame, model = pd.DataFrame({"a": [1, 2], "b": [4, 3]}), DecisionTreeRegressor(client=threads)
+    with pytest.raises(ValueError, match=r"Partition 0 of X has the columns \['b', 'a'\]"):
+        model.fit(dd.from_map(lambda _: frame[["b", "a"]], [0], meta=frame[:0]), [0, 1])
+    with pytest.raises(ValueError, match=r"has the shape \(2, 4\)"):
+        model.fit(da.eye(2).map_blocks(lambda block: np.hstack([block, block])), [0, 1])
+
+
 def test_a_persisted_collection_outlives_the_fit(threads, table):
     frame = threads.persist(dd.from_pandas(table, npartitions=3))
     with threads.as_current():

@@ -72,17 +72,17 @@ def test_workers_are_killed_during_a_level(processes, intercept, files, n_killed
 
 def test_the_fit_goes_on_from_the_last_finished_tree(processes, intercept, files, tmp_path, monkeypatch):
     """The worker dies in the fourth stump, once the client has had the chance to hear of the third."""
-    heard, n_recalled, ask_first, attempt = (
+    heard, n_recalled, ask, attempt = (
         tmp_path / "heard",
         [],
-        crew.Crew.ask_first,
+        crew.Crew.ask,
         fit.ClusterFit._attempt,
     )
 
-    def asking(self, function, n_known):
-        if n_known == 3:
+    def asking(self, n_workers, function, *arguments):
+        if arguments[1:] == (3,):
             heard.touch()
-        return ask_first(self, function, n_known)
+        return ask(self, n_workers, function, *arguments)
 
     def attempting(self, *arguments):
         n_recalled.append(len(self._trees))
@@ -93,7 +93,7 @@ def test_the_fit_goes_on_from_the_last_finished_tree(processes, intercept, files
             time.sleep(0.01)
         killed_at(4)(n_calls)
 
-    monkeypatch.setattr(crew.Crew, "ask_first", asking)
+    monkeypatch.setattr(crew.Crew, "ask", asking)
     monkeypatch.setattr(fit.ClusterFit, "_attempt", attempting)
     victims = intercept(Team, "sides", die_in_fourth)
     model = GradientBoostingRegressor(n_estimators=6, max_depth=1, subsample=0.5, random_state=0)
