@@ -86,7 +86,7 @@ def test_tables_with_categories(timed, benchmark, name, family, contender):
     else:
         X = datasets.as_codes(X) if contender == SKLEARN else X
         estimator = model(contender, "RandomForest", X, y, n_estimators=20)
-    work = f"{name}, {family} ({'AUC' if y.dtype == bool else 'R2'})"
+    work = f"{name}, {family}, one split ({'AUC' if y.dtype == bool else 'R2'})"
     benchmark.extra_info["score"] = timed(work, lambda: held_out_score(estimator, X, y), rounds=1)
 
 
