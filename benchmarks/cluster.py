@@ -56,7 +56,11 @@ def parquet(frame, n_files=20):
 @contextmanager
 def workers(count, **options):
     options |= {"threads_per_worker": 1, "dashboard_address": None, "silence_logs": logging.ERROR}
-    with LocalCluster(n_workers=count, host="127.0.0.1", **options) as cluster, Client(cluster) as client:
+    with (
+        mock.patch.dict(os.environ),  # a nanny sets variables here, which would slow a later local fit
+        LocalCluster(n_workers=count, host="127.0.0.1", **options) as cluster,
+        Client(cluster) as client,
+    ):
         client.run(peak_bytes)  # imports this module, so that no time goes to imports later
         yield client
 
@@ -176,7 +180,10 @@ def report_traffic():
     works = {
         "1M x 28, tree": (floats, DecisionTreeRegressor(**tree)),
         "1M x 28, tree of depth 4": (floats, DecisionTreeRegressor(max_depth=4, device="cpu")),
-        "1M x 28, forest of 2": (floats, RandomForestRegressor(2, max_features="sqrt", **tree)),
+        "1M x 28, forest of 2": (
+            floats,
+            RandomForestRegressor(2, max_features="sqrt", random_state=0, **tree),
+        ),
         "1M x 28, boosting, 3 rounds": (
             floats,
             HistGradientBoostingRegressor(max_iter=3, early_stopping=False),

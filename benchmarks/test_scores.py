@@ -8,7 +8,12 @@ from sklearn.model_selection import train_test_split
 from benchmarks import category_tables, datasets
 from benchmarks.contenders import OURS, SKLEARN, contenders, lightgbm, model
 
-TABLES = {"credit": datasets.credit, "diamonds": datasets.diamonds, "flights": datasets.late_flights}
+TABLES = {
+    "credit": datasets.credit,
+    "diamonds": datasets.diamonds,
+    "flights": datasets.late_flights,
+    "movielens": datasets.movielens,
+}
 
 
 def named(limit):

@@ -22,7 +22,8 @@ settings.register_profile(
 settings.load_profile("gputree")
 
 OPTIONAL_LIBRARIES = (
-    "pandas|polars|pyarrow|matplotlib|duckdb|psycopg|onnx|onnxruntime|shap|distributed|tqdm|psutil"
+    "pandas|polars|pyarrow|matplotlib|duckdb|psycopg|onnx|onnxruntime|shap|dask|distributed|cloudpickle"
+    "|tqdm|psutil"
 )
 CUDA_DEVICES = [
     pytest.param("emulated", marks=pytest.mark.emulated),

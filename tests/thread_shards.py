@@ -12,7 +12,7 @@ from gputree.backends.devices import run_fit
 from gputree.data.floats import narrowed
 from gputree.data.shard import Shard, Share
 from gputree.estimators.base import Model
-from gputree.training.cluster.job import Unpacker, pack
+from gputree.training.cluster.packing import Unpacker, pack
 
 
 class ThreadPeers:

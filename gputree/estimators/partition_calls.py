@@ -17,6 +17,7 @@ from dask.task_spec import DataNode, TaskRef
 from gputree.backends.devices import gpu_in_turn
 from gputree.data.arrays import off_device
 from gputree.estimators.training_data import current_client
+from gputree.training.cluster.allocator import reusing_freed_memory
 from gputree.training.cluster.partitions import JointGraph, header_of, is_array, joined, with_whole_rows
 
 
@@ -95,9 +96,9 @@ class _Caller:
         self.turns: dict[str, int] = {}
 
     def __call__(self, part: Any) -> Any:
-        if not len(part):
+        if not part.shape[0]:
             return self._each(self.example, lambda array: array[:0])
-        with gpu_in_turn(self._turn()):
+        with gpu_in_turn(self._turn()), reusing_freed_memory():
             return self._each(self.method(self.model, part, *self.arguments, **self.keywords), off_device)
 
     @staticmethod

@@ -64,7 +64,7 @@ def make_folds(
 def _given_folds(splitter: Any, X: Any, y: Any, groups: Any, has_weight: Mask) -> list[Fold]:
     rows = np.arange(len(has_weight))
     if is_device_array(X) or isinstance(X, SpreadTable):
-        X = np.broadcast_to(0.0, (len(rows), 1))  # scikit-learn's splitters only count its rows
+        X = np.empty((len(rows), 0))  # scikit-learn's splitters only count its rows
     folds: list[Fold] = []
     for split in splitter.split(X, y, groups):
         folds.append(Fold(*(_rows_at(rows, part) for part in split)))

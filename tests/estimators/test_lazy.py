@@ -6,6 +6,7 @@ import dask.dataframe as dd
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import sparse
 
 from gputree import (
     DecisionTreeClassifier,
@@ -94,6 +95,11 @@ def test_an_array_keeps_its_chunks_of_rows():
     lazy = model.predict(da.from_array(matrix, chunks=(20, 3)))
     assert lazy.chunks == ((20, 20, 10), (2,))
     assert_array_equal(lazy.compute(), matrix[:, :2])
+
+
+def test_sparse_chunks():
+    model = DecisionTreeRegressor().fit(np.eye(6), np.arange(6))
+    assert_array_equal(model.predict(da.eye(6, chunks=3).map_blocks(sparse.csr_matrix)).compute(), range(6))
 
 
 def test_predictions_become_a_column_of_a_frame_from_parquet(tmp_path):

@@ -18,9 +18,10 @@ from gputree.backends.base import Result
 from gputree.data import Schema
 from gputree.model.tree import Tree
 from gputree.training.cluster.crew import Crew
-from gputree.training.cluster.job import Outcome, do_job, pack, read_news, receive_job
+from gputree.training.cluster.job import Outcome, do_job, read_news, receive_job
 from gputree.training.cluster.loading import Applying, CollectionLoader, Loaded, load_matrix
 from gputree.training.cluster.mailbox import WorkerLostError
+from gputree.training.cluster.packing import pack
 from gputree.training.cluster.spread import Job, Report, SpreadTable
 from gputree.training.cluster.workers import (
     MOST_LOSSES,

@@ -1,23 +1,18 @@
-"""Sends a job to the workers, and runs it there on each one's shards."""
+"""Receives a job on a worker, and runs it on that worker's shards."""
 
 from __future__ import annotations
 
-import io
 import pickle
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import cloudpickle
-import numpy as np
 from distributed import Worker, get_worker, secede
 
 from gputree.backends.base import Backend
 from gputree.backends.devices import run_fit
-from gputree.data.arrays import array_module, to_host
 from gputree.data.shard import Shard, Share
 from gputree.training.cluster.link import Link, News
 from gputree.training.cluster.mailbox import Post
-from gputree.training.cluster.spread import Job
+from gputree.training.cluster.packing import Unpacker
 from gputree.training.cluster.workers import Placement
 
 
@@ -27,32 +22,6 @@ class Outcome(NamedTuple):
     device: str
     result: Any
     done: int
-
-
-def pack(job: Job, tables: Sequence[object]) -> bytes:
-    """The job, pickled with each table's number in its place, and with its arrays on the host."""
-    numbers = {id(table): number for number, table in enumerate(tables)}
-
-    class Packer(cloudpickle.Pickler):
-        def persistent_id(self, item: object) -> object:
-            if id(item) in numbers:
-                return numbers[id(item)]
-            return None if array_module(item) is np else to_host(item)
-
-    packed = io.BytesIO()
-    Packer(packed, pickle.HIGHEST_PROTOCOL).dump(job)
-    return packed.getvalue()
-
-
-class Unpacker(pickle.Unpickler):
-    """Loads a packed job, with the shard of each table's number in that table's place."""
-
-    def __init__(self, packed: bytes, shards: dict[int, Shard]) -> None:
-        super().__init__(io.BytesIO(packed))
-        self.shards = shards
-
-    def persistent_load(self, item: object) -> object:
-        return self.shards[item] if isinstance(item, int) else item
 
 
 def receive_job(post: Post, number: int, parcel: tuple[bytes, bytes], n_features: int) -> None:

@@ -18,7 +18,7 @@ from distributed import get_worker
 from narwhals.dependencies import get_pyarrow
 
 from gputree.data import Schema, learn_schema, to_host
-from gputree.data.arrays import as_array, is_lazy
+from gputree.data.arrays import as_array, is_lazy, is_sparse
 from gputree.data.inputs import Input, as_frame
 from gputree.data.schema import listed_columns
 from gputree.data.schema_parts import joined_schema, part_of_schema
@@ -122,6 +122,10 @@ class CollectionLoader:
     beside: list
     encoding: Learning | Applying
     columns: Integers
+
+    def __post_init__(self) -> None:
+        if is_sparse(self.X._meta):
+            raise ValueError("A fit cannot divide sparse chunks. Pass X.compute(), and set client=None.")
 
     @classmethod
     def learning(cls, X: Any, beside: list, categorical_features: object) -> CollectionLoader:

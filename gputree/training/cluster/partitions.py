@@ -13,7 +13,7 @@ from dask.optimization import cull
 from dask.task_spec import Task, TaskRef
 from dask.utils import key_split
 
-from gputree.data.arrays import is_lazy, is_sparse, off_device
+from gputree.data.arrays import is_lazy, off_device
 from gputree.data.inputs import Input
 
 
@@ -30,8 +30,6 @@ def header_of(X: Any) -> Input:
     """X's column names, over one row that holds each column's position. Refuses what is not a table."""
     if not (is_frame(X) or is_array(X)) or X.ndim != 2:
         raise ValueError(f"X must be a Dask DataFrame or a 2D Dask Array, but is a {type(X).__name__}.")
-    if is_sparse(X._meta):
-        raise ValueError("A Dask X cannot have sparse chunks. Pass X.compute(), and fit without a client.")
     n_columns = len(X.columns) if is_frame(X) else X.shape[1]
     if np.isnan(n_columns):
         raise ValueError("X has an unknown number of columns. Call X.compute_chunk_sizes() first.")

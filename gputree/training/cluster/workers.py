@@ -1,8 +1,6 @@
 """Gives a task the threads, the GPU and the memory that belong to its worker."""
 
-import ctypes
 import os
-import platform
 import socket
 from collections import Counter
 from collections.abc import Iterator
@@ -15,10 +13,10 @@ from distributed.threadpoolexecutor import thread_state
 
 from gputree.backends.devices import gpu_in_turn
 from gputree.memory import resident_limit
+from gputree.training.cluster.allocator import reusing_freed_memory
 
 MOST_LOSSES = 3
 """How often in a row a fit may lose a worker or its table without finishing a tree."""
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 def check_running(client: Client) -> None:
@@ -68,26 +66,6 @@ def worker_memory() -> AbstractContextManager:
     return resident_limit(int(limit * fatal_share) if limit else None)
 
 
-@contextmanager
-def _reusing_freed_memory() -> Iterator[None]:
-    """A nanny tells glibc to return all freed memory at once. Each of NumPy's temporary arrays is then
-    faulted in afresh, which makes a fit three times slower. So for a while, set glibc's own usual limits.
-    """
-    trim_threshold = os.environ.get("MALLOC_TRIM_THRESHOLD_")
-    if not trim_threshold or platform.libc_ver()[0] != "glibc":
-        yield
-        return
-    glibc = ctypes.CDLL(None)
-    glibc.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
-    glibc.mallopt(_M_TRIM_THRESHOLD, 64 * 2**20)
-    try:
-        yield
-    finally:
-        glibc.mallopt(_M_MMAP_THRESHOLD, 128 * 2**10)
-        glibc.mallopt(_M_TRIM_THRESHOLD, int(trim_threshold))
-        glibc.malloc_trim(0)
-
-
 @dataclass(frozen=True)
 class Placement:
     """The estimator's ``device`` and ``n_jobs``, and the workers' ``gpu_turns``."""
@@ -101,5 +79,5 @@ class Placement:
         """On a worker, make its own GPU the current one. Yields the number of threads to use."""
         worker = get_worker()
         turn = self.turns.get(worker.address, 0) if self.device in ("auto", "cuda") else 0
-        with gpu_in_turn(turn), worker_memory(), _reusing_freed_memory():
+        with gpu_in_turn(turn), worker_memory(), reusing_freed_memory():
             yield self.n_jobs or worker.state.nthreads
