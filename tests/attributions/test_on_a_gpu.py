@@ -10,7 +10,14 @@ from gputree.backends import devices
 from gputree.backends.cuda import shapley
 from gputree.estimators import attributing
 from tests.data.test_sparse import on_gpu
-from tests.export.cases import case, model_named, numbers
+from tests.export import cases
+from tests.export.cases import model_named, numbers
+
+
+def case(name, table):
+    """A copy, since a model keeps its trees on the GPU for as long as it lives, and the cases live on."""
+    model, X = cases.case(name, table)
+    return copy(model), X
 
 
 @pytest.fixture
@@ -32,15 +39,15 @@ def test_a_large_job_on_host_data_gets_numpys_bits(name, table, cuda, every_job_
     X, results = X[:: len(X) // 20], []
     expected, solve = model.shap_values(X), attributing._solve
     monkeypatch.setattr(attributing, "_solve", lambda *given: results.append(solve(*given)) or results[-1])
-    np.testing.assert_array_equal(copy(model).set_params(device="auto").shap_values(X), expected, strict=True)
+    np.testing.assert_array_equal(model.set_params(device="auto").shap_values(X), expected, strict=True)
     assert [type(each).__module__ for each in results] == ["cupy"]
 
 
 def test_small_jobs_and_device_cpu_stay_on_the_cpu(emulator, monkeypatch):
     model, X = case("forest", "numbers")
-    copy(model).set_params(device="auto").shap_values(X)
+    model.set_params(device="auto").shap_values(X)
     monkeypatch.setattr(devices, "AUTO_PREDICT_WALKS", 1)
-    model.shap_values(X)
+    model.set_params(device="cpu").shap_values(X)
     assert not emulator.counts.calls
 
 
@@ -109,6 +116,6 @@ def test_values_lie_on_the_gpu_of_their_rows_and_wait_for_its_stream(emulator):
 def test_a_large_job_goes_on_on_the_cpu_if_the_gpu_is_full(emulator, every_job_is_large):
     model, X = case("forest", "numbers")
     emulator.memory.fail_at(12)
-    values = copy(model).set_params(device="auto").shap_values(X[:20])
+    values = model.set_params(device="auto").shap_values(X[:20])
     assert emulator.memory.allocations == 12
-    np.testing.assert_array_equal(values, model.shap_values(X[:20]))
+    np.testing.assert_array_equal(values, model.set_params(device="cpu").shap_values(X[:20]))
