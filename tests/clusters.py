@@ -43,6 +43,14 @@ def client_of_processes(n_workers, **options):
             distributed.Client(cluster, set_as_default=False) as client,
         ):
             yield client
+            wait_until_settled(client)
+
+
+def wait_until_settled(client):
+    """A nanny does not replace a worker that dies while it starts, and may hang if it is closed meanwhile."""
+    nannies = client.cluster.workers.values()
+    client.wait_for_workers(len(nannies), timeout=60)
+    assert eventually(lambda: all(nanny.process.status.name == "running" for nanny in nannies))
 
 
 def killed_at(fatal_call):

@@ -16,11 +16,12 @@ def _processes():
 
     with client_of_processes(2) as client:
         yield client
-        client.wait_for_workers(2, timeout=60)  # a cluster that closes while it restarts a worker may hang
 
 
 @pytest.fixture
 def processes(_processes):
     """A client with two worker processes, even if an earlier test has killed one."""
-    _processes.wait_for_workers(2, timeout=60)
+    from tests.clusters import wait_until_settled
+
+    wait_until_settled(_processes)
     return _processes

@@ -177,6 +177,8 @@ def test_a_persisted_collection_outlives_the_fit(threads, table):
         model = DecisionTreeRegressor(max_depth=2).fit(frame[FEATURES], frame["y"])
     assert_same_model(model, DecisionTreeRegressor(max_depth=2).fit(table[FEATURES], table["y"]))
     assert len(threads.compute(frame).result()) == len(table)
+    shuffled = frame.shuffle("weight", shuffle_method="p2p")
+    assert_same_model(clone(model).set_params(client=threads).fit(shuffled[FEATURES], shuffled["y"]), model)
 
 
 def test_groups_and_a_splitter(threads, table):

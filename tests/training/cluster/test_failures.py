@@ -109,13 +109,6 @@ def test_rows_that_come_back_different_are_not_mixed_with_the_first(processes, i
     assert eventually(lambda: holds_nothing(processes))
 
 
-def test_a_fit_that_kills_every_worker_gives_up(processes):
-    X = da.zeros((50, 2)).map_blocks(lambda block: os._exit(1), meta=np.zeros((0, 0)))
-    with pytest.raises(RuntimeError, match="3 times without finishing a tree"):
-        DecisionTreeRegressor(client=processes).fit(X, np.arange(50))
-    assert eventually(lambda: holds_nothing(processes))
-
-
 def test_an_error_on_one_worker_is_the_error_of_the_fit(processes, intercept, files, tmp_path):
     intercept(Team, "sides", lambda n_calls: 1 / (n_calls - 2))
     model = DecisionTreeRegressor(client=processes)
@@ -142,9 +135,9 @@ def test_ctrl_c_stops_the_workers(processes, intercept, files):
 
 
 def test_a_fit_past_the_workers_memory_limit_is_refused_with_its_size():
-    X = da.random.default_rng(0).random((2_000_000, 2), chunks=(500_000, 2))
+    X = da.random.default_rng(0).random((4_000_000, 1), dtype=np.float32, chunks=10**6)
     with (
-        client_of_processes(1, memory_limit="500MB") as client,
+        client_of_processes(1, memory_limit="700MB") as client,
         pytest.raises(MemoryError, match=r"needs .* MiB"),
     ):
         DecisionTreeRegressor(client=client).fit(X, X[:, 0])
@@ -163,20 +156,27 @@ def test_a_worker_that_stays_paused_ends_the_fit(files, monkeypatch):
         assert eventually(lambda: holds_nothing(client))
 
 
-@pytest.mark.parametrize("n_left", [1, 0])
-def test_a_worker_that_is_not_replaced(files, monkeypatch, n_left):
+@pytest.mark.parametrize(
+    ("n_workers", "n_lost", "message"),
+    [(2, 1, None), (2, 2, "lost all its workers"), (4, 3, "3 times without finishing a tree")],
+)
+def test_workers_that_are_not_replaced(files, monkeypatch, n_workers, n_lost, message):
+    """One leaves at the start of each attempt."""
     attempt, model = fit.ClusterFit._attempt, DecisionTreeRegressor(max_depth=3)
 
     def with_fewer_workers(self, *arguments):
-        for worker in list(client.cluster.workers.values())[n_left:]:
-            client.sync(worker.close)
+        if leaving:
+            client.sync(leaving.pop().close)
         return attempt(self, *arguments)
 
     monkeypatch.setattr(fit.ClusterFit, "_attempt", with_fewer_workers)
-    with client_of_threads(2) as client, dask.config.set({"distributed.deploy.lost-worker-timeout": "0.1s"}):
-        if n_left:
+    impatient = dask.config.set({"distributed.deploy.lost-worker-timeout": "0.1s"})
+    with impatient, client_of_threads(n_workers) as client:
+        leaving = list(client.cluster.workers.values())[:n_lost]
+        if message:
+            with pytest.raises(RuntimeError, match=message):
+                model.set_params(client=client).fit(*files)
+        else:
             fitted = clone(model).set_params(client=client).fit(*files)
             assert_same_model(fitted, model.fit(X_LOCAL, Y_LOCAL))
-        else:
-            with pytest.raises(RuntimeError, match="lost all its workers"):
-                model.set_params(client=client).fit(*files)
+        assert eventually(lambda: holds_nothing(client))
