@@ -36,7 +36,7 @@ class Crew:
         self.client, self.minds_pauses = client, True
         self.post = Post(tuple(addresses), tuple(self.new_key("mailbox") for _ in addresses))
         self._futures: list[Future] = []
-        self._all_ran_at = time.monotonic()
+        self._all_ran_at, self._is_closed = time.monotonic(), False
 
     def __len__(self) -> int:
         return len(self.post.addresses)
@@ -56,6 +56,7 @@ class Crew:
 
     def close(self) -> None:
         """Stop every task, and free all that the workers hold."""
+        self._is_closed = True
         if self.client.status == "running":
             self.client.cancel(self._futures)
         self._futures = []
@@ -72,12 +73,18 @@ class Crew:
 
     def hand_over(self, number: int, parcel: object, task: Callable, *arguments: Any) -> None:
         """Run ``task(post, number, parcel, *arguments)`` on one worker. The parcel may be large."""
-        workers = [self.post.addresses[number]]
+
+        async def scatter() -> Future:
+            (sent,) = await self.client.scatter([parcel], workers=[self.post.addresses[number]], hash=False)
+            self._futures.append(sent)
+            if self._is_closed:  # while the parcel was on its way
+                sent.release()
+            return sent
+
         try:
-            (sent,) = self.wait_for(lambda: self.client.scatter([parcel], workers=workers, hash=False))
+            sent = self.wait_for(scatter)
         except OSError as error:
             raise WorkerLostError from error
-        self._futures.append(sent)
         self._results([self._submit(task, number, sent, *arguments)])
         sent.release()
 

@@ -1,7 +1,9 @@
 """Real worker processes, reading Parquet files, that die, fail, run out of memory or are interrupted."""
 
+import asyncio
 import os
 import signal
+import threading
 import time
 
 import dask
@@ -132,6 +134,29 @@ def test_ctrl_c_stops_the_workers(processes, intercept, files):
     finally:
         signal.signal(signal.SIGINT, handler)
     assert eventually(lambda: holds_nothing(processes))
+
+
+def test_ctrl_c_while_a_parcel_is_on_its_way(threads, monkeypatch):
+    scatter, has_stopped, sent = threads.scatter, threading.Event(), []
+
+    async def slow_scatter(*arguments, **options):
+        await asyncio.to_thread(has_stopped.wait)
+        sent.extend(await scatter(*arguments, **options))
+        return sent
+
+    def interrupt(self):
+        raise KeyboardInterrupt
+
+    def hand_over(self, *arguments, original=crew.Crew.hand_over):
+        monkeypatch.setattr(crew.Crew, "_check_workers", interrupt)
+        original(self, *arguments)
+
+    monkeypatch.setattr(threads, "scatter", slow_scatter)
+    monkeypatch.setattr(crew.Crew, "hand_over", hand_over)
+    with pytest.raises(KeyboardInterrupt):
+        DecisionTreeRegressor(client=threads).fit(X_LOCAL, Y_LOCAL)
+    has_stopped.set()
+    assert eventually(lambda: sent and holds_nothing(threads))
 
 
 def test_a_fit_past_the_workers_memory_limit_is_refused_with_its_size():
