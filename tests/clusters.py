@@ -35,7 +35,12 @@ def client_of_threads(n_workers, **options):
 @contextmanager
 def client_of_processes(n_workers, **options):
     """The workers are forked from a server that has done the imports, so one restarts in an instant."""
-    with dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}):
+    settings = {
+        "distributed.worker.multiprocessing-method": "forkserver",
+        # This long after a loss, the cluster drops that worker if it is absent, even through a later loss.
+        "distributed.deploy.lost-worker-timeout": "10 minutes",
+    }
+    with dask.config.set(settings):
         imported = ["dask.dataframe", "pyarrow.parquet", "gputree", "gputree.training.cluster.fit"]
         distributed.utils.get_mp_context().set_forkserver_preload(imported)
         with (
