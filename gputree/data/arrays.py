@@ -41,13 +41,14 @@ def is_lazy(x: object) -> bool:
     )
 
 
-def refuse_lazy(x: object, name: str) -> None:
+def refuse_lazy(arguments: dict[str, object]) -> None:
     """NumPy would compute a Dask collection without a word, and it may not fit in memory."""
-    if is_lazy(x):
-        raise TypeError(
-            f"{name} is a Dask collection, but this call works in memory. Pass {name}.compute() if it fits "
-            "there. A fit or a score takes Dask collections only if its first argument is one."
-        )
+    for name, value in arguments.items():
+        if is_lazy(value):
+            raise TypeError(
+                f"{name} is a Dask collection, but this call works in memory. Pass {name}.compute() if it "
+                "fits there. A fit or a score takes Dask collections only if its first argument is one."
+            )
 
 
 def to_host(x: object) -> np.ndarray:
@@ -104,7 +105,7 @@ def as_array(x: Any, name: str) -> np.ndarray:
     """``x`` as a dense NumPy or CuPy array, on its own device and with every value intact."""
     if type(x) is np.ndarray:
         return x
-    refuse_lazy(x, name)
+    refuse_lazy({name: x})
     if _is_cupy_sparse(x):
         x = x.get()
     if is_device_array(x):

@@ -71,6 +71,7 @@ class Table:
         """If not None, trees grow on ``of_distinct_rows``, and this table has no sets of its own."""
         if self.repeats is None:
             self._add_sets(n_categories, weights, reused)
+        # This comes after the sets: until its first exchange, a shard may still leave a full GPU for the CPU.
         self.has_missing = any(of_all_shards(X, bool(has_gaps.any())))
         if self.repeats is not None:
             self._distinct = copy.copy(self)

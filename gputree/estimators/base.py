@@ -30,7 +30,8 @@ from gputree.estimators.training_data import loaded, recoded, warn_of_ids
 from gputree.model.ensemble import Ensemble
 from gputree.model.fitted import Attributes, Family, FitRecord, FittedModel, data_attributes, recorded
 from gputree.storage.state import default_parameters
-from gputree.training.cluster.spread import Job, SpreadTable
+from gputree.training.cluster.spread import SpreadTable
+from gputree.training.jobs import Job
 from gputree.training.problem import Problem
 from gputree.typing import Floats, Mask
 

@@ -26,7 +26,8 @@ from gputree.model.fitted import Attributes, Parameters, monotonic_directions
 from gputree.training.boosting.losses import Loss, Targets
 from gputree.training.boosting.rounds import RoundSettings
 from gputree.training.boosting.sampling import hold_out
-from gputree.training.cluster.spread import Report, SpreadTable
+from gputree.training.cluster.spread import SpreadTable
+from gputree.training.jobs import Report
 from gputree.training.problem import Problem
 from gputree.typing import Floats, Int32s
 
@@ -218,8 +219,7 @@ class Boosting(BoostedModel):
         if isinstance(training.X, SpreadTable) and is_lazy(X):
             table = training.X.cluster.encode(X, [y, weights], schema, self.handle_unknown, owner)
             return table, *table.beside
-        for name, value in {"X_val": X, "y_val": y, "sample_weight_val": weights}.items():
-            refuse_lazy(value, name)
+        refuse_lazy({"X_val": X, "y_val": y, "sample_weight_val": weights})
         return schema.encode(X, handle_unknown=self.handle_unknown, owner=owner), y, weights
 
     def _settings(self, problem: Problem, n_rows: int) -> Settings:

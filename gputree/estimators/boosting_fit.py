@@ -20,7 +20,7 @@ from gputree.model.fitted import Attributes
 from gputree.model.tree import Tree
 from gputree.training.boosting.losses import Loss
 from gputree.training.boosting.rounds import Booster, RoundSettings
-from gputree.training.cluster.spread import Report
+from gputree.training.jobs import Report
 from gputree.typing import Floats
 
 

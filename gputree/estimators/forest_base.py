@@ -38,8 +38,9 @@ from gputree.model.fitted import Attributes, Bags
 from gputree.model.paths import path_matrix
 from gputree.model.tree import Tree
 from gputree.training.bags import Bag, tree_seeds
-from gputree.training.cluster.spread import Report, SpreadTable
+from gputree.training.cluster.spread import SpreadTable
 from gputree.training.forest import ForestPlan, Grower
+from gputree.training.jobs import Report
 from gputree.training.out_of_bag import (
     BaggedTree,
     Votes,

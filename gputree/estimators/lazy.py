@@ -26,8 +26,7 @@ def row_by_row(method: Method) -> Method:
 def computed_beside(model: Any, method: Callable, X: object, **beside: object) -> tuple:
     """``method(model, X)`` and the values beside X, such as y, all in memory."""
     if not is_lazy(X):
-        for name, value in beside.items():
-            refuse_lazy(value, name)
+        refuse_lazy(beside)
         return method(model, X), *beside.values()
     from gputree.estimators.partition_calls import PartitionCall
 

@@ -37,8 +37,7 @@ def current_client() -> Any:
 def loaded(model: SharedParameters, X: object, **beside: object) -> Iterator[tuple]:
     """Yields X, as a ``SpreadTable`` if it is a Dask collection, and the values beside it, in memory."""
     if not is_lazy(X):
-        for name, value in beside.items():
-            refuse_lazy(value, name)
+        refuse_lazy(beside)
         yield X, *beside.values()
         return
     if (client := model.client or current_client()) is None:

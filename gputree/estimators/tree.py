@@ -29,7 +29,7 @@ from gputree.model.tree import Tree
 from gputree.reading.explanation import Explanation, explain
 from gputree.reading.leaves import leaf_table
 from gputree.reading.wording import Names
-from gputree.training.cluster.spread import Report
+from gputree.training.jobs import Report
 from gputree.training.problem import Problem
 
 

@@ -22,10 +22,10 @@ from gputree.estimators.regressor import Regressor
 from gputree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor, SingleTree
 from gputree.memory import explaining_shortage
 from gputree.model.fitted import Attributes, FittedModel
-from gputree.training.cluster.spread import Report
 from gputree.training.cross_validation import CrossValidationPlan, ScoredPath, score_path
 from gputree.training.folds import make_folds
 from gputree.training.held_out import CLASS_LOSSES
+from gputree.training.jobs import Report
 from gputree.training.problem import Problem
 
 

@@ -23,7 +23,7 @@ from gputree.model.pruning import prune
 from gputree.model.tree import Tree
 from gputree.training.bags import DRAW_BYTES, Bag
 from gputree.training.batches import TreeSize, plan_batches
-from gputree.training.cluster.spread import Report
+from gputree.training.jobs import Report
 from gputree.training.problem import Problem
 
 

@@ -22,7 +22,7 @@ from gputree.training.cluster.job import Outcome, do_job, read_news, receive_job
 from gputree.training.cluster.loading import Applying, CollectionLoader, Loaded, load_matrix
 from gputree.training.cluster.mailbox import WorkerLostError
 from gputree.training.cluster.packing import pack
-from gputree.training.cluster.spread import Job, Report, SpreadTable
+from gputree.training.cluster.spread import SpreadTable
 from gputree.training.cluster.workers import (
     MOST_LOSSES,
     Placement,
@@ -32,6 +32,7 @@ from gputree.training.cluster.workers import (
     visible_gpus,
     wait_for_a_worker,
 )
+from gputree.training.jobs import Job, Report
 from gputree.typing import Reals
 
 _NOTICE_SECONDS = 0.1

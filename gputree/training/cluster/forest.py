@@ -16,7 +16,6 @@ from gputree.backends.base import Backend, even_slices
 from gputree.backends.devices import run_fit
 from gputree.data import to_host
 from gputree.model.tree import Tree
-from gputree.training.cluster.spread import Report
 from gputree.training.cluster.workers import (
     MOST_LOSSES,
     Placement,
@@ -27,6 +26,7 @@ from gputree.training.cluster.workers import (
     wait_for_a_worker,
 )
 from gputree.training.forest import ForestPlan, Grower, require_room_for_trees
+from gputree.training.jobs import Report
 from gputree.training.problem import Problem
 
 TASKS_PER_WORKER = 4

@@ -228,7 +228,8 @@ def _encode_shard(
             parts.append(Encoded(bundle.features, schema, np.isnan(matrix).sum(axis=0), fingerprints))
             matrices.append(matrix)
         del matrix
-        places = [part.features // len(post.addresses) for part in parts]
+        share = Share(sum(len(bundle.features) for bundle in bundles), number, len(post.addresses))
+        places = [share.positions(part.features) for part in parts]
         mailbox.matrices[table_number] = _side_by_side(matrices, places)
     return parts
 

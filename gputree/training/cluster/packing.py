@@ -9,7 +9,7 @@ import numpy as np
 
 from gputree.data.arrays import array_module, to_host
 from gputree.data.shard import Shard
-from gputree.training.cluster.spread import Job
+from gputree.training.jobs import Job
 
 
 def pack(job: Job, tables: Sequence[object]) -> bytes:

@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from gputree.backends.base import Backend, Result
+from gputree.backends.base import Result
 from gputree.data import Schema
+from gputree.training.jobs import Job, Report
 from gputree.typing import Integers
-
-Report = Callable[[int], object]
-"""Called with how many units of the work are done."""
-Job = Callable[[Backend, Report], Result]
-"""Fits on a device, and returns host objects. For a cluster it is pickled, with all that it refers to."""
 
 
 class Spreader(Protocol):
