@@ -11,7 +11,7 @@ import numpy as np
 
 from gputree.backends.base import Backend
 from gputree.backends.fused import fused
-from gputree.data.shard import of_all_shards
+from gputree.data.shard import Shard, of_all_shards
 from gputree.engine import Settings, Table, grow
 from gputree.engine.leaf_rows import LeafRows
 from gputree.engine.level import relative_weights
@@ -101,8 +101,13 @@ class ScoredRows:
 
     def begin(self, start: Floats, trees: Sequence[Tree], learning_rate: float) -> None:
         """Set the raw scores to ``start``, plus the trees of an earlier fit."""
-        self.raw = self.backend.xp.empty((len(start), len(self.y)))
-        self.raw[...] = self.backend.put(start)[:, None]
+        backend = self.backend
+        self.raw = backend.xp.empty((len(start), len(self.y)))
+        if trees and not isinstance(self.X, Shard):  # whole rows can walk all the rounds in one pass
+            steps = self._steps(trees, learning_rate)[:, None]
+            self.raw[...] = backend.accumulate(router_of(trees), steps, self.X, backend.put(start)).T
+            return
+        self.raw[...] = backend.put(start)[:, None]
         for first in range(0, len(trees), len(start)):
             own = trees[first : first + len(start)]
             self.advance(own, self.leaves(own), learning_rate)
